@@ -1,0 +1,3 @@
+from passerby.cli import main
+
+raise SystemExit(main())

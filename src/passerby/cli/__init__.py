@@ -1,0 +1,61 @@
+"""The command line. Commands import what they need when they run."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+import passerby
+from passerby.cli import measuring, searching, training
+from passerby.cli.output import NoteHandler, printable
+from passerby.core.errors import PasserbyError
+from passerby.core.progress import log
+
+app = App(
+    name="passerby",
+    help=passerby.__doc__,
+    version=passerby.__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for order, command in enumerate(
+    (
+        searching.demo,
+        searching.search,
+        searching.embed,
+        searching.compare,
+        measuring.evaluate,
+        measuring.calibrate,
+        training.train,
+        training.recipes,
+        training.export,
+    )
+):
+    app.command(command, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    log.handlers = [NoteHandler()]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _fail(f"{' '.join(str(error).split())} See --help.", 2)
+    except PasserbyError as error:
+        return _fail(str(error))
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        name = error.filename2 or error.filename
+        return _fail(f"{name}: {error.strerror}." if name else f"{error}.")
+    return 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print(f"passerby: {printable(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,91 @@
+"""The commands that measure a model on labelled data."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from passerby.cli.options import Flip, Holdout, Json, Model
+from passerby.cli.output import print_json, print_scores, printable
+from passerby.core.progress import log
+from passerby.datasets import HOLDOUT, Dataset, read_dataset
+
+
+def _test_data(data: Path, holdout: float) -> Dataset:
+    dataset = read_dataset(data, holdout)
+    if not dataset.query and not dataset.gallery:  # too few people to hold some out
+        dataset = read_dataset(data, 1)
+    log.info(dataset.summary())
+    return dataset
+
+
+def evaluate(
+    data: Path,
+    /,
+    *,
+    flip: Flip = False,
+    multi_query: bool = False,
+    ap: Literal["step", "trapezoid"] = "step",
+    holdout: Holdout = HOLDOUT,
+    model: Model = "default",
+    json: Json = False,
+) -> None:
+    """Score a model: mAP, CMC and mINP.
+
+    Parameters
+    ----------
+    data
+        A benchmark's folder, a folder for each person, or a CSV table.
+    multi_query
+        Pool every picture of the query's person in the query's camera.
+    ap
+        How average precision is summed. Market-1501's MATLAB code uses trapezoid.
+    """
+    from passerby.jobs.scoring import score
+    from passerby.runtime.embedder import Embedder
+
+    embed = partial(Embedder(model).embed, flip=flip)
+    dataset = _test_data(data, holdout)
+    scores = score(dataset, embed, multi_query=multi_query, ap=ap).as_dict()
+    if json:
+        print_json(scores)
+    else:
+        print_scores({dataset.name: scores})
+
+
+def calibrate(
+    data: Path,
+    /,
+    *,
+    false_match_rate: float = 0.001,
+    out: Path | None = None,
+    holdout: Holdout = HOLDOUT,
+    model: Model = "default",
+    json: Json = False,
+) -> None:
+    """Measure the "same person" threshold on the data's test people, and store it with the model.
+
+    Parameters
+    ----------
+    data
+        Labelled crops of people that the model never trained on.
+    false_match_rate
+        The share of pairs of different people that may pass.
+    out
+        Store it in a copy of the model. The bundled model itself is never changed.
+    """
+    import msgspec
+
+    from passerby.jobs.calibrating import calibrate_model, store_calibration
+    from passerby.runtime.embedder import Embedder
+
+    embedder = Embedder(model)
+    found = calibrate_model(_test_data(data, holdout), embedder.embed, false_match_rate)
+    if json:
+        print_json(msgspec.to_builtins(found))
+    else:
+        print(
+            f"Threshold {found.threshold:.3f}: {100 * found.false_match_rate:g}% of the pairs of "
+            f"different people pass, and {found.true_match_rate:.1%} of the pairs of one person "
+            f"({found.people:,} people in {printable(found.data)})."
+        )
+    store_calibration(found, embedder.folder, out)

@@ -1,0 +1,47 @@
+"""Printing results and notes. File names and labels never reach the terminal as control codes."""
+
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+class NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(*map(printable, record.getMessage().split("\n")), sep="\n", file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_scores(scores: dict[str, dict[str, Any]]) -> None:
+    shares = {
+        "mAP": "map",
+        "Rank-1": "rank1",
+        "Rank-5": "rank5",
+        "Rank-10": "rank10",
+        "mINP": "minp",
+    }
+    rows = [
+        [
+            name,
+            *(f"{100 * row[key]:.1f}" for key in shares.values()),
+            row["queries"],
+            row["skipped"],
+        ]
+        for name, row in scores.items()
+    ]
+    print_table([["data", *shares, "queries", "skipped"], *rows])

@@ -1,0 +1,121 @@
+"""The commands that make models. They need the `train` extra."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from passerby.cli.options import Holdout, Json
+from passerby.cli.output import print_json, print_scores, print_table, printable
+from passerby.core.progress import log
+from passerby.datasets import HOLDOUT, read_dataset
+from passerby.datasets.splitting import hold_out
+
+Assignments = Annotated[
+    tuple[str, ...], Parameter(name="--set", json_list=False, show_default=False)
+]
+
+
+def train(
+    data: list[Path],
+    /,
+    *,
+    out: Path,
+    recipe: str = "quick",
+    minutes: float | None = None,
+    settings: Assignments = (),
+    model: str | None = None,
+    holdout: Holdout = HOLDOUT,
+    validate: bool = False,
+    no_score: bool = False,
+    json: Json = False,
+) -> None:
+    """Train a model. Run the same command again to resume.
+
+    Parameters
+    ----------
+    data
+        One or more data sets: a benchmark's folder, a folder for each person, or a CSV table.
+    out
+        The run's folder, which ends as a model folder.
+    recipe
+        A name from `passerby recipes`, or a recipe.json file.
+    minutes
+        Fit the schedule to this much training time. Export and scoring follow it.
+    settings
+        Change one setting, as KEY=VALUE. Repeat for more.
+    model
+        Fine-tune this model folder, or 'default', in place of the recipe's network.
+    validate
+        For tuning: score on people held out of the training set, not on the test set.
+    no_score
+        Stop once the model is exported.
+    """
+    from passerby.jobs import training
+
+    datasets = [read_dataset(path, holdout) for path in dict.fromkeys(data)]
+    if validate:
+        datasets = [hold_out(dataset, holdout) for dataset in datasets]
+    if minutes is not None:
+        settings = (*settings, f"minutes={minutes}")
+    resolved = training.resolve_recipe(recipe, settings, model)
+    for dataset in datasets:
+        log.info(dataset.summary())
+    manifest = training.train(datasets, resolved, out, start=model, scored=not no_score)
+    log.info(f"The model is in {out}. Use it with --model {out}.")
+    if json:
+        print_json({"model": str(out), "training": manifest.training, "scores": manifest.scores})
+    elif manifest.scores:
+        print_scores(manifest.scores)
+
+
+def recipes(name: str | None = None, /, *, json: Json = False) -> None:
+    """List the recipes, or one recipe's settings.
+
+    Parameters
+    ----------
+    name
+        The recipe whose settings to show. As JSON, they are a file for `train --recipe`.
+    """
+    from passerby.training.recipe import as_fields, flatten
+    from passerby.training.recipes import RECIPES, load_recipe
+
+    if json:
+        print_json(as_fields(load_recipe(name)) if name else list(RECIPES))
+    elif name:
+        print_table(list(flatten(as_fields(load_recipe(name))).items()))
+    else:
+        rows = [
+            [r.name, r.model.backbone, "{}x{}".format(*r.model.size), r.optimiser, r.epochs]
+            for r in RECIPES.values()
+        ]
+        print_table([["recipe", "backbone", "size", "optimiser", "epochs"], *rows])
+
+
+def export(
+    model: str, /, *, out: Path, int8: bool = False, crops: Path | None = None, json: Json = False
+) -> None:
+    """Write a model folder with a newly checked ONNX graph.
+
+    Parameters
+    ----------
+    model
+        A model folder, or 'default'.
+    out
+        The new model folder.
+    int8
+        Quantise to 8 bits, for speed on a CPU. Needs --crops.
+    crops
+        A folder of your crops, to calibrate and check the graph on.
+    """
+    from passerby.jobs.exporting import export_model
+
+    manifest = export_model(model, out, int8, crops)
+    if json:
+        print_json({"model": str(out), "precision": manifest.precision, "parity": manifest.parity})
+    else:
+        print(
+            printable(
+                f"Saved {out}: {manifest.precision}, cosine {manifest.parity:.5f} to PyTorch."
+            )
+        )

@@ -1,0 +1,1 @@
+"""Errors, files, pictures and the model manifest: what every other package shares."""

@@ -1,0 +1,26 @@
+"""The errors that a user can mend."""
+
+from importlib.util import find_spec
+
+
+class PasserbyError(ValueError):
+    """A mistake in the input. The message is one line that names the cause and the mend."""
+
+
+class UnreadableImageError(PasserbyError):
+    """A picture that cannot be decoded."""
+
+    def __init__(self, source: str, cause: str) -> None:
+        super().__init__(f"Cannot read {source}: {cause}.")
+        self.source = source
+        self.cause = cause
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Stop with the install command unless all of an extra's modules are present."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise PasserbyError(
+                f"This needs the '{extra}' extra ({module} is missing): "
+                f'run pip install ".[{extra}]" in the passerby checkout.'
+            )

@@ -1,0 +1,115 @@
+"""The one way a picture becomes a network's input, in training and in search alike."""
+
+import io
+import os
+import stat
+import struct
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from passerby.core.errors import UnreadableImageError
+from passerby.core.files import StrPath
+
+Pixels = NDArray[np.uint8]
+ImageLike = StrPath | Image.Image | Pixels
+Size = tuple[int, int]  # height, width
+
+MAX_PIXELS = 80_000_000
+# Named, so that Pillow never hands a file to an outside program such as Ghostscript.
+FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "AVIF")
+# Shrinking by cheap steps down to this multiple of the target is not visible in the vector.
+COARSE_SHRINK = 3
+BACKDROP = (128, 128, 128, 255)
+
+
+def load_crop(image: ImageLike, size: Size) -> Pixels:
+    """Decode, turn upright and resize to an H×W×3 uint8 sRGB array."""
+    height, width = size
+    picture = open_picture(image, at_least=max(size) * COARSE_SHRINK)
+    if picture.size != (width, height):
+        picture = picture.resize(
+            (width, height), Image.Resampling.BICUBIC, reducing_gap=COARSE_SHRINK
+        )
+    return np.asarray(picture)
+
+
+def open_picture(image: ImageLike, at_least: int | None = None) -> Image.Image:
+    """The upright sRGB picture. A JPEG file may be decoded smaller, down to `at_least` a side."""
+    try:
+        if isinstance(image, np.ndarray):
+            return _as_displayed(_from_array(image))
+        if isinstance(image, Image.Image):
+            return _as_displayed(image)
+        if not isinstance(image, str | os.PathLike):
+            raise ValueError("give a path, a PIL image or an RGB uint8 array")
+        return _from_file(Path(image), at_least)
+    except UnidentifiedImageError:
+        cause = f"it is not a picture in one of the formats {', '.join(FORMATS)}"
+    except Image.DecompressionBombError:
+        cause = f"it has more than {MAX_PIXELS:,} pixels"
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+    raise UnreadableImageError(describe(image), cause)
+
+
+def describe(image: object) -> str:
+    if isinstance(image, str | os.PathLike):
+        return str(image)
+    return f"the given {type(image).__name__}"
+
+
+def _from_file(path: Path, at_least: int | None) -> Image.Image:
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise ValueError("it is not a file")
+    with path.open("rb") as file:
+        picture = Image.open(file, formats=FORMATS)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if at_least:
+            picture.draft(None, (at_least, at_least))
+        return _as_displayed(picture)
+
+
+def _from_array(array: Pixels) -> Image.Image:
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
+        raise ValueError(
+            f"it must be uint8 RGB of shape (H, W, 3), not {array.dtype} {array.shape}"
+        )
+    return Image.fromarray(array)
+
+
+def _as_displayed(picture: Image.Image) -> Image.Image:
+    if not picture.width or not picture.height:
+        raise ValueError("it is empty")
+    picture.load()
+    if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        picture = ImageOps.exif_transpose(picture)
+    profile = picture.info.get("icc_profile")
+    if picture.mode.startswith("I"):  # convert() would clip 16-bit grey to white
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.has_transparency_data:
+        backdrop = Image.new("RGBA", picture.size, BACKDROP)
+        picture = Image.alpha_composite(backdrop, picture.convert("RGBA"))
+    if picture.mode not in ("RGB", "CMYK"):
+        picture = picture.convert("RGB")
+    if profile and (transform := _to_srgb(profile, picture.mode)):
+        return transform.apply(picture)
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+@lru_cache(maxsize=8)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        return ImageCms.buildTransform(
+            ImageCms.ImageCmsProfile(io.BytesIO(profile)),
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            flags=ImageCms.Flags.NOCACHE,  # makes the transform safe to share between threads
+        )
+    except (ImageCms.PyCMSError, OSError):
+        return None  # viewers ignore a profile that is damaged or is for another colour space

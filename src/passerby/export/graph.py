@@ -1,0 +1,44 @@
+"""The ONNX graph: uint8 RGB at any batch size in, unit vectors out."""
+
+import logging
+import warnings
+
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor, nn
+
+from passerby.models.network import Network
+
+OPSET = 18
+
+
+class FromPixels(nn.Module):
+    """B×H×W×3 uint8 to B×D, so that no caller can normalise twice or swap channels."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        vectors: Tensor = self.network(images.float().permute(0, 3, 1, 2) / 255)
+        return vectors
+
+
+def to_onnx(network: Network) -> bytes:
+    example = torch.zeros(2, *network.size, 3, dtype=torch.uint8)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            FromPixels(network).eval(),
+            (example,),
+            input_names=["images"],
+            output_names=["vectors"],
+            dynamic_shapes=({0: "batch"},),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # stack traces with this machine's paths
+    graph: bytes = program.model_proto.SerializeToString()
+    return graph

@@ -1,0 +1,1 @@
+"""Whole tasks that join the other packages. Each command calls one."""

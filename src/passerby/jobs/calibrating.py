@@ -1,0 +1,48 @@
+"""A model's "same person" threshold, from a data set's test people."""
+
+import shutil
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from passerby.core.errors import PasserbyError
+from passerby.core.manifest import BUNDLED, GRAPH, WEIGHTS, Calibration, check_vacant, read_manifest
+from passerby.core.progress import log
+from passerby.datasets import Dataset
+from passerby.jobs.scoring import Embed
+from passerby.retrieval.calibration import MOST_PICTURES, calibrate
+
+FALSE_MATCH_RATE = 0.001
+
+
+def calibrate_model(dataset: Dataset, embed: Embed, rate: float = FALSE_MATCH_RATE) -> Calibration:
+    trained_on = {crop.person for crop in dataset.train} if dataset.shares_ids else set()
+    # Distractors have no identity: two of them may be one person, or no person.
+    queried = {crop.person for crop in dataset.query} - trained_on
+    crops = [c for c in dict.fromkeys(dataset.query + dataset.gallery) if c.person in queried]
+    if not crops:
+        raise PasserbyError(
+            f"{dataset.name} has no test people outside its training set to calibrate on: "
+            "add some, or for data without a split give --holdout 1."
+        )
+    crops = crops[:: -(-len(crops) // MOST_PICTURES)]
+    people, cameras = (
+        np.unique(labels, return_inverse=True)[1]
+        for labels in ([crop.person for crop in crops], [str(crop.camera) for crop in crops])
+    )
+    return calibrate(embed([crop.path for crop in crops]), people, cameras, rate, dataset.name)
+
+
+def store_calibration(calibration: Calibration, model: Path, copy: Path | None) -> None:
+    if copy is None and model == BUNDLED:
+        log.info("Not stored: give --out FOLDER for a copy of the bundled model that has it.")
+        return
+    if copy is not None:
+        check_vacant(copy)
+        copy.mkdir(parents=True, exist_ok=True)
+        for name in (GRAPH, WEIGHTS):
+            if (model / name).exists():
+                shutil.copyfile(model / name, copy / name)
+    msgspec.structs.replace(read_manifest(model), calibration=calibration).save(copy or model)
+    log.info(f"Stored in {copy or model}.")

@@ -1,0 +1,47 @@
+"""A model folder to a new one with a fresh, optionally 8-bit, graph."""
+
+from pathlib import Path
+
+import passerby.export  # noqa: F401  (names a missing extra before anything imports torch)
+
+# isort: split
+import numpy as np
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
+from passerby.core.folders import find_images
+from passerby.core.images import ImageLike, load_crop
+from passerby.core.manifest import Manifest, check_vacant, model_folder, read_manifest
+from passerby.export.folder import write_model
+from passerby.models.weights import load_network
+from passerby.pictures.people import draw_crop
+
+CALIBRATION_CROPS = 300
+
+
+def export_model(
+    model: StrPath, out: Path, int8: bool = False, crops: Path | None = None
+) -> Manifest:
+    folder = model_folder(model)
+    source = read_manifest(folder)
+    check_vacant(out)
+    pictures: list[ImageLike]
+    if crops:
+        paths = find_images([crops])
+        pictures = [*paths[:: -(-len(paths) // CALIBRATION_CROPS)]]
+    elif int8:
+        raise PasserbyError("--int8 sets its ranges from real pictures: give --crops FOLDER.")
+    else:
+        pictures = [draw_crop(person, camera=person) for person in range(7)]
+    return write_model(
+        load_network(folder),
+        out,
+        np.stack([load_crop(picture, source.input_size) for picture in pictures]),
+        int8=int8,
+        architecture=source.architecture,
+        training_data=source.training_data,
+        training=source.training,
+        # Scores belong to the graph that they were measured with.
+        scores=source.scores if source.precision == "fp32" and not int8 else {},
+        calibration=source.calibration,
+    )

@@ -1,0 +1,70 @@
+"""Scoring a model on a data set."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from passerby.core.errors import PasserbyError
+from passerby.core.progress import log
+from passerby.datasets import Crop, Dataset
+from passerby.retrieval.metrics import AveragePrecision, Scores, evaluate
+from passerby.retrieval.similarity import Floats
+
+Embed = Callable[[list[Path]], Floats]
+
+
+def remembering(embed: Embed) -> Embed:
+    """Embeds each file once, however many measurements ask for it."""
+    known: dict[Path, Floats] = {}
+
+    def lookup(paths: list[Path]) -> Floats:
+        if new := [path for path in paths if path not in known]:
+            known.update(zip(new, embed(new), strict=True))
+        return np.stack([known[path] for path in paths])
+
+    return lookup
+
+
+def score(
+    dataset: Dataset, embed: Embed, *, multi_query: bool = False, ap: AveragePrecision = "step"
+) -> Scores:
+    query, gallery = dataset.query, dataset.gallery
+    if not query or not gallery:
+        raise PasserbyError(
+            f"{dataset.name} has no {'gallery' if query else 'query'} pictures to score with: "
+            "add some, or for data without a split give --holdout 1."
+        )
+    views = _views(dataset) if multi_query else [[crop] for crop in query]
+    paths = list(dict.fromkeys(crop.path for crops in (gallery, *views) for crop in crops))
+    row = {path: index for index, path in enumerate(paths)}
+    vectors = embed(paths)
+    cameras_known = all(crop.camera is not None for crop in query + gallery)
+    scores = evaluate(
+        np.stack([vectors[[row[crop.path] for crop in crops]].mean(0) for crops in views]),
+        vectors[[row[crop.path] for crop in gallery]],
+        query_ids=[crop.person for crop in query],
+        gallery_ids=[crop.person for crop in gallery],
+        query_cameras=[str(crop.camera) for crop in query] if cameras_known else None,
+        gallery_cameras=[str(crop.camera) for crop in gallery] if cameras_known else None,
+        query_sources=[row.get(crop.path, -1) for crop in query],
+        gallery_sources=[row[crop.path] for crop in gallery],
+        ap=ap,
+    )
+    if not scores.same_camera_rule:
+        log.info("Cameras are unknown or all the same, so same-camera matches count as correct.")
+    if scores.skipped:
+        log.info(f"Queries skipped, with no correct match in the gallery: {scores.skipped:,}.")
+    return scores
+
+
+def _views(dataset: Dataset) -> list[list[Crop]]:
+    """For each query, every picture of its person in its camera."""
+    if len({crop.camera for crop in dataset.query + dataset.gallery} - {None}) < 2:
+        raise PasserbyError(
+            "Multi-query pools a person's pictures by camera: it needs two or more."
+        )
+    groups: dict[tuple[str, str | None], list[Crop]] = {}
+    for crop in dataset.multi_query or dataset.query:
+        groups.setdefault((crop.person, crop.camera), []).append(crop)
+    return [groups.get((crop.person, crop.camera), [crop]) for crop in dataset.query]

@@ -1,0 +1,67 @@
+"""The networks. `build` makes one from a name or a configuration."""
+
+from typing import Any
+
+from passerby.core.errors import PasserbyError, require_extra
+
+require_extra("train", "torch", "timm", "safetensors")
+
+import msgspec
+
+from passerby.models.backbones import GOOGLE_VIT
+from passerby.models.mhdnet.network import Mhdnet, MhdnetConfig
+from passerby.models.msmg.network import MsmgConfig, MsmgNet
+from passerby.models.network import Network
+from passerby.models.striped import StripedConfig, StripedNet
+
+ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig
+
+CONFIGS: dict[str, ModelConfig] = {
+    "msmg": MsmgConfig(backbone="resnet50.tv_in1k", size=(384, 128)),
+    "mhdnet": MhdnetConfig(backbone=GOOGLE_VIT, size=(256, 128)),
+    "vit": MhdnetConfig(
+        backbone=GOOGLE_VIT, size=(256, 128), fusion=False, pool="cls", embed_linear=False
+    ),
+    "msmg-small": MsmgConfig(
+        backbone="resnet18.tv_in1k", size=(128, 64), pyramid_width=64, width=256, depth=2, heads=4
+    ),
+    "mhdnet-small": MhdnetConfig(
+        backbone="vit_small_patch16_224.augreg_in21k_ft_in1k",
+        size=(128, 64),
+        depth=6,
+        drop_path=0.0,
+        width=32,
+        gate=0.1,
+        descriptor="after_neck",
+    ),
+    "quick": StripedConfig(
+        backbone="resnet18.tv_in1k",
+        size=(128, 64),
+        stages=3,
+        last_stride=2,
+        width=768,
+        stripes=(2,),
+    ),
+}
+
+
+def build(model: str | ModelConfig, pretrained: bool = True, **changes: Any) -> Network:
+    """A network by name. Keywords change its settings: `build("msmg", depth=2)`."""
+    if isinstance(model, str):
+        if model not in CONFIGS:
+            raise PasserbyError(f"There is no model '{model}': use one of {', '.join(CONFIGS)}.")
+        model = CONFIGS[model]
+    config = parse_config(msgspec.to_builtins(model) | changes)
+    if isinstance(config, MsmgConfig):
+        return MsmgNet(config, pretrained)
+    if isinstance(config, MhdnetConfig):
+        return Mhdnet(config, pretrained)
+    return StripedNet(config, pretrained)
+
+
+def parse_config(settings: dict[str, Any]) -> ModelConfig:
+    try:
+        config: ModelConfig = msgspec.convert(settings, ModelConfig)
+    except msgspec.ValidationError as error:
+        raise PasserbyError(f"Bad model setting: {error}.") from error
+    return config

@@ -1,0 +1,1 @@
+"""MHDNet: Electronics 2024, 13(8), 1435."""

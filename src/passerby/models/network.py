@@ -1,0 +1,50 @@
+"""What every network offers to the trainer and to the exporter."""
+
+from typing import Annotated, NamedTuple
+
+import msgspec
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from passerby.core.manifest import Side
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+Rate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+
+
+class NetworkConfig(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="family"
+):
+    backbone: str
+    size: tuple[Side, Side]  # height, width
+
+
+class Features(NamedTuple):
+    identity: list[Tensor]  # each feeds its own classifier
+    metric: list[Tensor]  # each feeds the metric losses
+    descriptor: Tensor  # not yet of unit length
+
+
+class Network(nn.Module):
+    """B×3×H×W RGB in [0, 1] to B×D unit descriptors. Classifiers and losses live in the trainer."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, config: NetworkConfig, mean: tuple[float, ...], std: tuple[float, ...]
+    ) -> None:
+        super().__init__()
+        self.size = config.size
+        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+    def features(self, normalised: Tensor) -> Features:
+        raise NotImplementedError
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.normalize(self.features(self.normalise(images)).descriptor.float(), dim=1)

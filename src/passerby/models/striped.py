@@ -1,0 +1,43 @@
+"""A ResNet with pooled heads: the papers' CNN baselines, and the `quick` network."""
+
+from typing import Annotated, Literal
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from passerby.models import backbones
+from passerby.models.layers import bn_neck, conv_bn_relu, stripes
+from passerby.models.network import Features, Network, NetworkConfig, Positive
+
+
+class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
+    stages: Annotated[int, msgspec.Meta(ge=2, le=4)] = 4
+    last_stride: Literal[1, 2] = 1
+    width: Positive | None = None  # of a 1×1 convolution after the last stage
+    stripes: tuple[Positive, ...] = ()  # heads beside the global one
+    bn_neck: bool = True
+
+
+class StripedNet(Network):
+    def __init__(self, config: StripedConfig, pretrained: bool) -> None:
+        resnet = backbones.resnet(config.backbone, pretrained)
+        super().__init__(config, *backbones.pixel_statistics(resnet))
+        self.config = config
+        self.stem = backbones.resnet_stem(resnet)
+        self.stages = nn.Sequential(*backbones.resnet_stages(resnet)[: config.stages])
+        if config.last_stride == 1:
+            backbones.keep_resolution(self.stages[-1])
+        channels = backbones.resnet_widths(resnet)[config.stages - 1]
+        self.widen = conv_bn_relu(1, channels, config.width) if config.width else nn.Identity()
+        self.necks = nn.ModuleList(
+            bn_neck(config.width or channels) if config.bn_neck else nn.Identity()
+            for _ in range(1 + sum(config.stripes))
+        )
+
+    def features(self, normalised: Tensor) -> Features:
+        feature_map = self.widen(self.stages(self.stem(normalised))).float()
+        bands = [band for n in (1, *self.config.stripes) for band in stripes(feature_map, n)]
+        pooled = [band.mean((2, 3)) for band in bands]
+        heads = [neck(vector) for neck, vector in zip(self.necks, pooled, strict=True)]
+        return Features(heads, pooled[:1], torch.cat(heads, dim=1))

@@ -1,0 +1,29 @@
+"""A network to and from a model folder."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import write_bytes
+from passerby.core.manifest import WEIGHTS, read_manifest
+from passerby.models import build, parse_config
+from passerby.models.network import Network
+
+
+def save_weights(network: Network, folder: Path) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    write_bytes(folder / WEIGHTS, save(tensors))
+
+
+def load_network(folder: Path, into: Network | None = None) -> Network:
+    """The trained network of a model folder, in evaluation mode. Every weight must fit."""
+    network = into or build(parse_config(read_manifest(folder).architecture), pretrained=False)
+    try:
+        network.load_state_dict(load_file(folder / WEIGHTS))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise PasserbyError(
+            f"{folder / WEIGHTS} is missing, damaged or from another network: copy the model again."
+        ) from error
+    return network.eval()

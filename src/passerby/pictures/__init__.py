@@ -1,0 +1,1 @@
+"""Rank sheets, training curves and drawn people."""

@@ -1,0 +1,77 @@
+"""The rank sheet: each query beside its best matches."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from PIL import Image, ImageDraw, ImageFont
+
+from passerby.core.errors import PasserbyError, UnreadableImageError
+from passerby.core.images import ImageLike, load_crop
+
+Verdict = Literal["right", "wrong", "unknown"]
+
+CROP = (160, 80)
+FRAME, GAP, CAPTION, HEADER = 4, 10, 32, 34
+CELL = (CROP[0] + 2 * FRAME + CAPTION + GAP, CROP[1] + 2 * FRAME + GAP)
+QUERY_GAP = 18
+MAX_ROWS, MAX_COLUMNS = 100, 50
+COLOURS = {"right": "#1a9850", "wrong": "#d73027", "unknown": "#b8b8b8"}
+WORDS = {"right": "same", "wrong": "other", "unknown": ""}  # for readers who cannot tell the hues
+
+
+class Tile(NamedTuple):
+    image: ImageLike | None
+    name: str
+    caption: str
+    verdict: Verdict = "unknown"
+
+
+def check_sheet_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise PasserbyError(
+            f"A sheet holds up to {MAX_ROWS} queries with {MAX_COLUMNS} matches each, "
+            f"not {rows} with {columns}: search for fewer."
+        )
+
+
+def rank_sheet(rows: Sequence[Sequence[Tile]]) -> Image.Image:
+    """Each row is a query followed by its matches."""
+    columns = max(6, *map(len, rows))
+    size = (GAP + QUERY_GAP + columns * CELL[1], HEADER + len(rows) * CELL[0])
+    sheet = Image.new("RGB", size, "white")
+    draw = ImageDraw.Draw(sheet)
+    font, small = ImageFont.load_default(13), ImageFont.load_default(10)
+    title = "Candidates to check by eye, best first."
+    if any(tile.verdict != "unknown" for row in rows for tile in row):
+        title += " By the labels: green is the same person, red another."
+    draw.text((GAP, GAP), title, "#333333", font)
+
+    for row, tiles in enumerate(rows):
+        for column, tile in enumerate(tiles):
+            left, top = (
+                GAP + column * CELL[1] + (QUERY_GAP if column else 0),
+                HEADER + row * CELL[0],
+            )
+            right, bottom = left + CROP[1] + 2 * FRAME, top + CROP[0] + 2 * FRAME
+            draw.rectangle(
+                (left, top, right - 1, bottom - 1), COLOURS[tile.verdict] if column else "#222222"
+            )
+            sheet.paste(_thumbnail(tile.image, small), (left + FRAME, top + FRAME))
+            draw.text((left, bottom + 2), f"{tile.caption} {WORDS[tile.verdict]}", "#111111", font)
+            name = "".join(c if c.isprintable() else "?" for c in tile.name[:40])
+            while small.getlength(name) > right - left + GAP / 2:
+                name = name.removesuffix("…")[:-1] + "…"
+            draw.text((left, bottom + 18), name, "#666666", small)
+    return sheet
+
+
+def _thumbnail(
+    image: ImageLike | None, font: ImageFont.FreeTypeFont | ImageFont.ImageFont
+) -> Image.Image:
+    if image is not None:
+        with suppress(UnreadableImageError):  # a stored sighting can outlive its file
+            return Image.fromarray(load_crop(image, CROP))
+    blank = Image.new("RGB", CROP[::-1], "#eeeeee")
+    ImageDraw.Draw(blank).text((CROP[1] / 2, CROP[0] / 2), "no picture", "#666666", font, "mm")
+    return blank

@@ -1,0 +1,1 @@
+"""Ranking and scoring vectors, in bounded memory."""

@@ -1,0 +1,56 @@
+"""Thresholds for "same person", from how high different people score."""
+
+import numpy as np
+
+from passerby.core.errors import PasserbyError
+from passerby.core.manifest import Calibration
+from passerby.retrieval.similarity import Floats, Indices, similarity_rows
+
+BINS = 4000  # across similarities from -1 to 1
+FEWEST_FALSE_MATCHES = 10  # a rate that rests on fewer is noise
+CURVE_RATES = [10 ** (-half / 2) for half in range(1, 19)]
+MOST_PICTURES = 20_000  # pairs grow with the square; this many give 200 million
+
+
+def calibrate(
+    vectors: Floats, people: Indices, cameras: Indices | None, rate: float, data: str
+) -> Calibration:
+    """The score that a share `rate` of the pairs of different people reach.
+
+    True matches are counted across cameras where there are several, as in evaluation.
+    """
+    if not 0 < rate < 1:
+        raise PasserbyError(f"The false-match rate is {rate}: give a fraction, such as 0.001.")
+    if cameras is None or len(np.unique(cameras)) < 2:
+        cameras = np.arange(len(people))
+    different, same = np.zeros((2, BINS + 1), np.int64)
+    for index, row in enumerate(similarity_rows(vectors, vectors)):
+        bins = ((row[:index].clip(-1, 1) + 1) * (BINS / 2)).astype(np.intp)
+        alike = people[:index] == people[index]
+        different += np.bincount(bins[~alike], minlength=BINS + 1)
+        same += np.bincount(bins[alike & (cameras[:index] != cameras[index])], minlength=BINS + 1)
+
+    pairs = int(different.sum())
+    if pairs * rate < FEWEST_FALSE_MATCHES or not same.any():
+        raise PasserbyError(
+            f"{pairs:,} pairs of different people and {same.sum():,} of the same cannot measure a "
+            f"false-match rate of {rate:g}: add people and pictures, or choose a higher rate."
+        )
+    reaching = np.append(different[::-1].cumsum()[::-1] / pairs, 0)
+
+    def first_bin(share: float) -> int:
+        return int(np.argmax(reaching <= share))
+
+    def score(share: float) -> float:
+        return round(first_bin(share) * 2 / BINS - 1, 4)
+
+    measurable = {r for r in (*CURVE_RATES, rate) if r * pairs >= FEWEST_FALSE_MATCHES}
+    return Calibration(
+        data=data,
+        people=len(np.unique(people)),
+        pairs=pairs,
+        false_match_rate=rate,
+        threshold=score(rate),
+        true_match_rate=float(same[first_bin(rate) :].sum() / same.sum()),
+        curve=[(r, score(r)) for r in sorted(measurable, reverse=True)],
+    )

@@ -1,0 +1,147 @@
+"""CMC, mAP and mINP under the standard re-identification protocol."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from passerby.core.errors import PasserbyError
+from passerby.retrieval.similarity import Floats, Indices, similarity_rows, unit_vectors
+
+AveragePrecision = Literal["step", "trapezoid"]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions from 0 to 1, over the queries that have a match."""
+
+    map: float
+    cmc: NDArray[np.float64]  # cmc[0] is Rank-1
+    minp: float
+    queries: int  # scored
+    skipped: int  # with no correct match left in the gallery
+    same_camera_rule: bool
+
+    def as_dict(self) -> dict[str, Any]:
+        ranks = {f"rank{k}": float(self.cmc[k - 1]) for k in (1, 5, 10) if k <= len(self.cmc)}
+        return {
+            "map": self.map,
+            **ranks,
+            "minp": self.minp,
+            "queries": self.queries,
+            "skipped": self.skipped,
+            "same_camera_rule": self.same_camera_rule,
+        }
+
+
+def evaluate(
+    query_vectors: ArrayLike,
+    gallery_vectors: ArrayLike,
+    *,
+    query_ids: ArrayLike,
+    gallery_ids: ArrayLike,
+    query_cameras: ArrayLike | None = None,
+    gallery_cameras: ArrayLike | None = None,
+    query_sources: ArrayLike | None = None,
+    gallery_sources: ArrayLike | None = None,
+    ap: AveragePrecision = "step",
+    max_rank: int = 50,
+) -> Scores:
+    """Rank the gallery for each query by cosine similarity, and score the rankings.
+
+    Gallery id -1 is junk. A query's own person is ignored in its own camera, unless cameras are
+    unknown or all the same. A query never matches itself: by `*_sources` (file names, say) if
+    given, and by position if queries and gallery are equal. A tie counts against the match.
+    """
+    if ap not in ("step", "trapezoid"):
+        raise PasserbyError(f"ap is {ap!r}: use 'step' or 'trapezoid'.")
+    queries = unit_vectors(query_vectors, "query_vectors")
+    gallery = unit_vectors(gallery_vectors, "gallery_vectors")
+    count = len(queries)
+    sizes = count, len(gallery)
+    if query_sources is None and gallery_sources is None and np.array_equal(queries, gallery):
+        query_sources = gallery_sources = np.arange(count)
+    people = _codes("ids", query_ids, gallery_ids, sizes)
+    cameras = _codes("cameras", query_cameras, gallery_cameras, sizes)
+    sources = _codes("sources", query_sources, gallery_sources, sizes)
+    same_camera_rule = query_cameras is not None and len(np.unique(cameras)) > 1
+    # Among pictures of its own person, a query ignores those that share one of these with it.
+    shared = np.stack([sources, cameras] if same_camera_rule else [sources], axis=1)
+
+    wanted = ~np.isin(np.asarray(gallery_ids).astype(str), ("-1", "-1.0"))
+    if not wanted.any():
+        raise PasserbyError("The gallery holds only junk (id -1): check gallery_ids.")
+    if not wanted.all():
+        gallery = gallery[wanted]
+    ranks = _match_ranks(
+        similarity_rows(queries, gallery),
+        (people[:count], people[count:][wanted]),
+        (shared[:count], shared[count:][wanted]),
+    )
+    if not ranks:
+        where = " in another camera" if same_camera_rule else ""
+        raise PasserbyError(f"No query's person is in the gallery{where}: check the ids.")
+    return _summarise(ranks, ap, max_rank, count - len(ranks), same_camera_rule)
+
+
+def _codes(
+    name: str, of_queries: ArrayLike | None, of_gallery: ArrayLike | None, sizes: tuple[int, int]
+) -> Indices:
+    """One integer for each distinct label, queries first. Absent labels are all distinct."""
+    if of_queries is None and of_gallery is None and name != "ids":
+        return np.arange(sum(sizes))
+    labels = [np.asarray(of_queries), np.asarray(of_gallery)]
+    for side, array, size in zip(("query", "gallery"), labels, sizes, strict=True):
+        if array.shape != (size,):
+            raise PasserbyError(f"{side}_{name} must have one entry for each of {size} vectors.")
+    joined = np.concatenate(labels)
+    return np.unique(joined.astype(str) if joined.dtype == object else joined, return_inverse=True)[
+        1
+    ]
+
+
+def _match_ranks(
+    rows: Iterable[Floats], people: tuple[Indices, Indices], shared: tuple[Indices, Indices]
+) -> list[Indices]:
+    """For each query that has any, the ranks (from 1) of its correct matches."""
+    by_person = np.argsort(people[1], kind="stable")
+    starts, ends = (
+        np.searchsorted(people[1][by_person], people[0], side) for side in ("left", "right")
+    )
+    ranks = []
+    for row, start, end, own in zip(rows, starts, ends, shared[0], strict=True):
+        same_person = by_person[start:end]
+        matches = row[same_person[(shared[1][same_person] != own).all(axis=1)]]
+        if not len(matches):
+            continue
+        matches.sort()
+        row[same_person] = -np.inf
+        # Only wrong pictures that beat the worst match matter. If most do, sorting all is faster.
+        beats = row >= matches[0]
+        rivals = row[beats] if np.count_nonzero(beats) < len(row) // 8 else row
+        rivals.sort()
+        ahead = len(rivals) - rivals.searchsorted(matches[::-1])
+        ranks.append(ahead + np.arange(1, len(matches) + 1))
+    return ranks
+
+
+def _summarise(
+    ranks: list[Indices], ap: AveragePrecision, max_rank: int, skipped: int, same_camera_rule: bool
+) -> Scores:
+    counts = np.array([len(of_query) for of_query in ranks])
+    firsts = counts.cumsum() - counts
+    rank = np.concatenate(ranks)
+    hit = np.arange(1, len(rank) + 1) - firsts.repeat(counts)
+    precision = hit / rank
+    if ap == "trapezoid":
+        precision = (precision + np.where(rank > 1, (hit - 1) / np.maximum(rank - 1, 1), 1)) / 2
+    return Scores(
+        map=float(np.mean(np.add.reduceat(precision, firsts) / counts)),
+        cmc=(rank[firsts] <= np.arange(1, max_rank + 1)[:, None]).mean(axis=1),
+        minp=float(np.mean(counts / rank[firsts + counts - 1])),
+        queries=len(ranks),
+        skipped=skipped,
+        same_camera_rule=same_camera_rule,
+    )

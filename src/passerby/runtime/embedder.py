@@ -1,0 +1,100 @@
+"""Pictures in, unit vectors out."""
+
+import os
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from passerby.core.errors import PasserbyError, UnreadableImageError
+from passerby.core.files import StrPath
+from passerby.core.images import ImageLike, Pixels, load_crop, open_picture
+from passerby.core.manifest import model_folder, read_graph, read_manifest
+from passerby.core.parallel import ordered_map
+from passerby.core.progress import track
+from passerby.runtime.engine import Engine, Precision
+
+Vectors = NDArray[np.float32]
+Images = ImageLike | Iterable[ImageLike]
+
+
+def as_many(images: Images) -> Iterable[ImageLike]:
+    """One picture becomes a list of one."""
+    if isinstance(images, np.ndarray):
+        return images if images.ndim == 4 else [images]
+    return [images] if isinstance(images, str | os.PathLike | Image.Image) else images
+
+
+def _snapshot(image: ImageLike) -> ImageLike:
+    """Workers run behind the caller, who may reuse a frame buffer or close a picture meanwhile."""
+    if isinstance(image, Image.Image):
+        with suppress(UnreadableImageError):  # the worker reports it, in its place in the order
+            return np.array(open_picture(image))
+    return image.copy() if isinstance(image, np.ndarray) else image
+
+
+class Embedder:
+    """Embeds person crops with a model folder, by default the bundled one. Safe across threads.
+
+    `precision="fp32"` turns off bf16, which is used where the processor has it.
+    """
+
+    def __init__(self, model: StrPath | None = None, *, precision: Precision = "auto") -> None:
+        if precision not in ("auto", "fp32"):
+            raise PasserbyError(f"precision is {precision!r}: use 'auto' or 'fp32'.")
+        self.folder = model_folder(model)
+        self.manifest = read_manifest(self.folder)
+        self.dimensions = self.manifest.dimensions
+        self._precision = precision
+
+    @cached_property
+    def engine(self) -> Engine:
+        """Compiled on first use: opening a gallery to count or erase needs only the manifest."""
+        graph = read_graph(self.folder, self.manifest)
+        return Engine(graph, self.manifest.input_size, self._precision)
+
+    def embed(self, images: Images, *, flip: bool = False) -> Vectors:
+        """Paths, PIL images or RGB uint8 arrays to (N, D) float32 unit vectors, in order.
+
+        With `flip`, each vector is averaged with its mirror image's.
+        """
+
+        def checked() -> Iterator[Vectors]:
+            for result in self.stream(images, flip=flip):
+                if isinstance(result, UnreadableImageError):
+                    raise result
+                yield result
+
+        return np.fromiter(checked(), np.dtype((np.float32, self.dimensions)))
+
+    def stream(
+        self, images: Images, *, flip: bool = False
+    ) -> Iterator[Vectors | UnreadableImageError]:
+        """One vector for each picture, or the error that it gave, in constant memory."""
+
+        def attempt(image: ImageLike) -> Vectors | UnreadableImageError:
+            try:
+                return self.embed_crop(load_crop(image, self.manifest.input_size), flip)
+            except UnreadableImageError as error:
+                return error
+
+        images = as_many(images)
+        total = len(images) if isinstance(images, Sized) else 0
+        if total == 1:
+            return map(attempt, images)
+        results = ordered_map(attempt, map(_snapshot, images), self.engine.workers + 1)
+        return track(results, "Embedding", total)
+
+    def embed_crop(self, crop: Pixels, flip: bool = False) -> Vectors:
+        """The vector of a crop that already has the model's input size."""
+        vector: Vectors = self.engine(crop)[0]
+        if flip:
+            vector += self.engine(crop[:, ::-1])[0]
+        length = np.sqrt(vector @ vector)  # again in fp32: bf16 leaves it up to 0.4% off
+        if not 0 < length < np.inf:
+            raise PasserbyError(f"The model in {self.folder} gives no usable vector: retrain it.")
+        vector /= length
+        return vector

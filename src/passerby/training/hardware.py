@@ -1,0 +1,69 @@
+"""Choosing the device and number format, and setting a network up for them."""
+
+import ctypes
+import os
+import platform
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from passerby.core.errors import PasserbyError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
+
+    def place(self, module: nn.Module) -> None:
+        module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self.device.type == "cpu":
+            _keep_freed_memory()
+            for layer in module.modules():
+                if hasattr(layer, "fused_attn"):  # its CPU backward is slow on short sequences
+                    layer.fused_attn = False  # type: ignore[assignment]
+
+    def __str__(self) -> str:
+        if self.device.type == "cuda":
+            return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
+        return f"CPU, {torch.get_num_threads()} thread(s), {self.precision}"
+
+
+def choose_hardware(precision: str = "auto") -> Hardware:
+    if torch.cuda.is_available():
+        torch.backends.cudnn.benchmark = True
+        fastest = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        return Hardware(torch.device("cuda"), fastest if precision == "auto" else precision)
+    if precision == "fp16":
+        raise PasserbyError("fp16 needs a GPU: use precision=auto, bf16 or fp32.")
+    fastest = "bf16" if cpu_has_bf16() else "fp32"
+    return Hardware(torch.device("cpu"), fastest if precision == "auto" else precision)
+
+
+def cpu_has_bf16() -> bool:
+    """True only for bf16 in hardware. Emulated, it is several times slower than fp32."""
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", os.environ.get("DNNL_MAX_CPU_ISA", "ALL")).upper()
+    return (
+        torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.cpu._is_avx512_bf16_supported()
+        and any(level in limit for level in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))
+    )
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands big blocks back to the kernel, and faulting them in again slows every step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)

@@ -1,0 +1,154 @@
+"""The one training loop.
+
+Every random draw is a function of the seed and the step, so a checkpoint needs no generator state
+and a resumed run repeats an unbroken one exactly.
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+from torch import nn
+
+from passerby.core.errors import PasserbyError
+from passerby.core.images import Pixels
+from passerby.core.progress import log, progress_bar
+from passerby.models.network import Network
+from passerby.training.augment import augment
+from passerby.training.checkpoint import CHECKPOINT, read_notes, restore_checkpoint, save_checkpoint
+from passerby.training.hardware import choose_hardware
+from passerby.training.journal import Journal
+from passerby.training.objective import Objective
+from passerby.training.optimisers import make_optimisers, rate_factor, set_rates
+from passerby.training.recipe import Recipe
+from passerby.training.sampler import Integers, epoch_batches, people_per_batch
+
+
+class Trainer:
+    """Trains `network` on crops labelled from 0, and continues from the checkpoint in `folder`."""
+
+    def __init__(
+        self, recipe: Recipe, network: Network, labels: Integers, folder: Path, identity: Any
+    ) -> None:
+        self.recipe, self.network, self.labels, self.folder = recipe, network, labels, folder
+        self.identity = identity  # stored, so that the caller can tell this run from another
+        people = int(labels.max(initial=-1)) + 1
+        self.people = people_per_batch(recipe.batch, recipe.images_per_person, people)
+        if (batch := self.people * recipe.images_per_person) < recipe.batch:
+            log.info(f"With {people} people, the batch is {batch}, not {recipe.batch}.")
+        self.hardware = choose_hardware(recipe.precision)
+
+        with torch.no_grad():
+            example = network.eval().features(torch.zeros(1, 3, *network.size))
+        self.objective = Objective(recipe, example, people)
+        self.modules = nn.ModuleDict({"network": network, "objective": self.objective})
+        self.hardware.place(self.modules)
+        _freeze(network, recipe.frozen)
+        self.optimisers = make_optimisers(recipe, network, self.objective, self.hardware.dtype)
+        self.scaler = torch.amp.GradScaler(enabled=self.hardware.precision == "fp16")
+
+        self.journal = Journal()
+        if (folder / CHECKPOINT).exists():
+            notes = read_notes(folder / CHECKPOINT)
+            restore_checkpoint(folder / CHECKPOINT, self.modules, self.optimisers)
+            self.journal = msgspec.convert(notes["journal"], Journal)
+            if notes["scaler"]:
+                self.scaler.load_state_dict(notes["scaler"])
+            log.info(f"Resuming at step {self.journal.step} ({self.journal.progress:.0%}).")
+
+    def run(self, crops: Pixels) -> None:
+        journal = self.journal
+        log.info(f"Training {self.recipe.name} on {self.hardware}.")
+        self.modules.train()
+        saved = time.monotonic()
+        started = saved - journal.seconds
+        with progress_bar() as show:
+            for batch, epochs_done in self._batches():
+                losses = self._step(torch.from_numpy(crops[batch]), self.labels[batch])
+                journal.step += 1
+                journal.batch += 1
+                journal.images += len(batch)
+                journal.seconds = time.monotonic() - started
+                journal.progress = min(1.0, self._progress(epochs_done))
+                journal.record(losses, self.optimisers[0].param_groups[0]["lr"])
+                show(journal.progress, journal.status())
+                if (
+                    journal.progress == 1
+                    or time.monotonic() - saved >= self.recipe.checkpoint_seconds
+                ):
+                    self._save()
+                    saved = time.monotonic()
+
+    def _batches(self) -> Iterator[tuple[Integers, float]]:
+        """Each step's image indices, and the epochs done once it is taken."""
+        journal, recipe = self.journal, self.recipe
+        while True:
+            random = np.random.default_rng([recipe.seed, journal.epoch])
+            batches = epoch_batches(self.labels, self.people, recipe.images_per_person, random)
+            for batch in batches[journal.batch :]:
+                if journal.progress == 1:
+                    return
+                yield batch, journal.epoch + (journal.batch + 1) / len(batches)
+            if journal.progress == 1:
+                return
+            journal.epoch, journal.batch = journal.epoch + 1, 0
+
+    def _progress(self, epochs_done: float) -> float:
+        if self.recipe.minutes:
+            return self.journal.seconds / (60 * self.recipe.minutes)
+        if self.recipe.steps:
+            return self.journal.step / self.recipe.steps
+        return epochs_done / self.recipe.epochs
+
+    def _step(self, crops: torch.Tensor, labels: Integers) -> dict[str, float]:
+        recipe, device = self.recipe, self.hardware.device
+        torch.manual_seed(hash((recipe.seed, self.journal.step)))
+        set_rates(self.optimisers, rate_factor(recipe, self.journal.progress))
+        images = augment(crops.to(device), recipe.augment, self.network)
+        with self.hardware.autocast():
+            terms = self.objective(
+                self.network.features(images), torch.from_numpy(labels).to(device)
+            )
+        loss = torch.stack(list(terms.values())).sum()
+        values = {name: term.item() for name, term in ({"loss": loss} | terms).items()}
+        if not math.isfinite(values["loss"]):
+            raise self._diverged("The loss", self.journal.step + 1)
+        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        for optimiser in self.optimisers:
+            self.scaler.step(optimiser)
+            optimiser.zero_grad()
+        self.scaler.update()
+        return values
+
+    def _save(self) -> None:
+        if not all(tensor.isfinite().all() for tensor in self.modules.state_dict().values()):
+            raise self._diverged("A weight", self.journal.step)
+        notes = {
+            "identity": self.identity,
+            "journal": msgspec.to_builtins(self.journal),
+            "scaler": self.scaler.state_dict(),
+        }
+        save_checkpoint(self.folder / CHECKPOINT, self.modules, self.optimisers, notes)
+        self.journal.write(self.folder)
+
+    def _diverged(self, what: str, step: int) -> PasserbyError:
+        return PasserbyError(
+            f"{what} became NaN or infinite at step {step}; any earlier checkpoint is kept. "
+            "Train into a new folder with a lower rate (--set lr=...)."
+        )
+
+
+def _freeze(network: Network, names: tuple[str, ...]) -> None:
+    for name in names:
+        try:
+            network.get_submodule(name).requires_grad_(False)
+        except AttributeError as error:
+            parts = ", ".join(part for part, _ in network.named_children())
+            raise PasserbyError(
+                f"Cannot freeze '{name}': the network's parts are {parts}."
+            ) from error

@@ -1,0 +1,70 @@
+"""The named recipes."""
+
+import json
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from passerby.core.errors import PasserbyError
+from passerby.models import CONFIGS
+from passerby.training.recipe import Augmentation, Losses, Recipe, parse_recipe
+
+MSMG = Recipe(
+    name="msmg",
+    model=CONFIGS["msmg"],
+    epochs=160,
+    batch=32,
+    augment=Augmentation(erase_area=(0.02, 0.4)),
+    classifier="mgn",
+    optimiser="adam",
+    lr=2.5e-4,
+    weight_decay=5e-4,
+    schedule="step",
+)
+MHDNET = Recipe(
+    name="mhdnet",
+    model=CONFIGS["mhdnet"],
+    epochs=500,
+    augment=Augmentation(pad=10, erase_fill="noise"),
+    optimiser="sgd",
+    lr=0.008,  # as in the authors' logs; the paper prints 0.08
+    weight_decay=1e-4,
+    schedule="cosine",
+    warmup=0.01,
+    seed=1234,
+)
+VIT = replace(MHDNET, name="vit", model=CONFIGS["vit"])
+
+QUICK = Recipe(
+    name="quick",
+    model=CONFIGS["quick"],
+    frozen=("stem",),
+    epochs=45,
+    augment=Augmentation(pad=5),
+    losses=Losses(triplet=0, pair=0.5),
+    label_smoothing=0.1,
+    optimiser="muon",
+    lr=0.015,
+    weight_decay=0.02,
+    schedule="linear",
+    warmup=0.05,
+)
+MSMG_SMALL = replace(QUICK, name="msmg-small", model=CONFIGS["msmg-small"])
+MHDNET_SMALL = replace(QUICK, name="mhdnet-small", model=CONFIGS["mhdnet-small"], frozen=())
+
+RECIPES = {r.name: r for r in (QUICK, MSMG_SMALL, MHDNET_SMALL, MSMG, MHDNET, VIT)}
+
+
+def load_recipe(name: str) -> Recipe:
+    """A named recipe, or a JSON file such as a run's recipe.json."""
+    if name in RECIPES:
+        return RECIPES[name]
+    if not Path(name).is_file():
+        raise PasserbyError(
+            f"There is no recipe '{name}': use {', '.join(RECIPES)} or a JSON file."
+        )
+    try:
+        fields = json.loads(Path(name).read_bytes())
+    except ValueError as error:
+        raise PasserbyError(f"{name} is not valid JSON: {error}.") from error
+    return parse_recipe(fields)

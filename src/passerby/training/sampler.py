@@ -1,0 +1,47 @@
+"""Identity-balanced batches: P people with K images each."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passerby.core.errors import PasserbyError
+
+Integers = NDArray[np.int64]
+
+
+def people_per_batch(batch: int, images_per_person: int, people: int) -> int:
+    if people < 2:
+        raise PasserbyError(f"Training needs at least 2 people, and the data has {people}.")
+    if batch % images_per_person or batch < 2 * images_per_person:
+        raise PasserbyError(
+            f"A batch of {batch} is not two or more people with {images_per_person} images each: "
+            f"set batch to a multiple of images_per_person, from {2 * images_per_person}."
+        )
+    return min(people, batch // images_per_person)
+
+
+def epoch_batches(
+    labels: Integers, people: int, images_per_person: int, random: np.random.Generator
+) -> Integers:
+    """One row of image indices for each step.
+
+    Each person's images are cut into groups. A batch takes one group from each of `people`
+    different people, until too few have a group left.
+    """
+    order = np.argsort(labels, kind="stable")
+    waiting = []
+    for images in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        if len(images) < images_per_person:
+            extra = random.choice(images, images_per_person - len(images))
+            images = np.concatenate([images, extra])
+        whole = len(images) - len(images) % images_per_person
+        waiting.append(list(random.permutation(images)[:whole].reshape(-1, images_per_person)))
+
+    batches = []
+    while len(waiting) >= people:
+        chosen = random.choice(len(waiting), people, replace=False)
+        batches.append(np.concatenate([waiting[person].pop() for person in chosen]))
+        for person in sorted(chosen, reverse=True):
+            if not waiting[person]:
+                waiting[person] = waiting[-1]
+                waiting.pop()
+    return np.stack(batches)
