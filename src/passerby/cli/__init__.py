@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 import passerby
-from passerby.cli import measuring, searching, training
+from passerby.cli import galleries, measuring, searching, training
 from passerby.cli.output import NoteHandler, printable
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
@@ -26,6 +26,11 @@ for order, command in enumerate(
         searching.search,
         searching.embed,
         searching.compare,
+        galleries.index,
+        galleries.forget,
+        galleries.retain,
+        galleries.reindex,
+        galleries.info,
         measuring.evaluate,
         measuring.calibrate,
         training.train,

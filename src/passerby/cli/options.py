@@ -10,3 +10,12 @@ Flip = Annotated[bool, Parameter(help="Average each vector with its mirror image
 Holdout = Annotated[
     float, Parameter(help="For data without a test split: the share of people to test on.")
 ]
+GalleryName = Annotated[str, Parameter(help="A gallery file, or a postgresql:// URL.")]
+Cameras = Annotated[
+    list[str] | None,
+    Parameter(help="Only this camera's sightings. Repeat for more.", json_list=False),
+]
+Since = Annotated[
+    str | None, Parameter(help="Only sightings from this time: '2027-01-31 14:30', or 2h (ago).")
+]
+Until = Annotated[str | None, Parameter(help="Only sightings up to this time, or this day's end.")]

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from passerby.cli.options import Flip, Json, Model
-from passerby.cli.output import print_json, print_table, printable
+from passerby.cli.galleries import open_gallery
+from passerby.cli.options import Cameras, Flip, Json, Model, Since, Until
+from passerby.cli.output import print_json, printable
+from passerby.cli.results import print_results_csv, print_results_json, print_results_table
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 
@@ -28,61 +30,73 @@ def demo(
     draw_dataset(out, train=0, test=24, cameras=4, shots=1)
     queries = sorted((out / "query").glob("000[1-5]_*.jpg"))
     log.info(f"Drew 24 people in 4 cameras. Searching for {len(queries)} of them.")
-    search(queries, in_=out / "bounding_box_test", sheet=out / "sheet.png", model=model, json=json)
+    search(
+        queries, in_=str(out / "bounding_box_test"), sheet=out / "sheet.png", model=model, json=json
+    )
 
 
 def search(
-    queries: list[Path],
+    queries: list[Path] | None = None,
     /,
     *,
-    in_: Annotated[Path, Parameter(name="--in")],
+    in_: Annotated[str, Parameter(name="--in")],
     top: Top = 10,
+    sighting: list[int] | None = None,
     together: bool = False,
+    camera: Cameras = None,
+    since: Since = None,
+    until: Until = None,
     sheet: Path | None = None,
+    csv: bool = False,
     model: Model = "default",
     json: Json = False,
 ) -> None:
-    """Rank the pictures most like each query.
+    """Rank the pictures or sightings most like each query.
 
     Parameters
     ----------
     queries
         Crops of one person each, or folders of them.
     in_
-        The folder of crops to search.
+        A folder of crops, a gallery file or a postgresql:// URL.
     top
         Matches for each query.
+    sighting
+        Search a gallery with one of its own sightings, by id. Repeat for more.
     together
         The queries all show one person: search once, with all of them.
     sheet
         Also save a picture of the results, as .png or .jpg.
+    csv
+        Print the result as CSV.
     """
-    from passerby.core.folders import find_images
-    from passerby.jobs.searching import search_folder, sheet_rows
-    from passerby.pictures.saving import check_picture_name, save_picture
-    from passerby.pictures.sheet import check_sheet_size, rank_sheet
+    from passerby.core.folders import IMAGE_SUFFIXES, find_images
+    from passerby.jobs.searching import make_queries, search_folder, search_gallery
+    from passerby.jobs.sheets import check_sheet, save_results
     from passerby.runtime.embedder import Embedder
 
-    paths = find_images(queries)
+    paths, sightings = find_images(queries or []), sighting or []
+    if not paths and not sightings:
+        raise PasserbyError("Say who to search for: give a picture, or --sighting ID.")
+    if csv and json:
+        raise PasserbyError("Choose one of --csv and --json.")
     if sheet:
-        check_picture_name(sheet)
-        check_sheet_size(1 if together else len(paths), top)
-    results = search_folder(Embedder(model), paths, in_, top, together)
-    if json:
-        print_json(results)
-    else:
-        verdicts = {True: "same id", False: "other id", None: ""}
-        for result in results:
-            print(printable(result["query"]))
-            print_table(
-                [
-                    [f"{rank:>4}", f"{m['score']:.3f}", m["source"], verdicts[m["same_person"]]]
-                    for rank, m in enumerate(result["matches"], start=1)
-                ]
+        check_sheet(sheet, 1 if together else len(paths) + len(sightings), top, paths)
+    if "://" not in in_ and (Path(in_).is_dir() or in_.lower().endswith(IMAGE_SUFFIXES)):
+        if sightings or camera or since or until:
+            raise PasserbyError(
+                "--sighting, --camera, --since and --until need a gallery: see `passerby index`."
             )
+        embedder = Embedder(model)
+        wanted = make_queries(embedder, paths, [], together)
+        results = search_folder(embedder, wanted, find_images([in_]), top)
+    else:
+        with open_gallery(in_, model) as gallery:
+            wanted = make_queries(gallery.embedder, paths, sightings, together)
+            results = search_gallery(gallery, wanted, top, camera=camera, since=since, until=until)
+    (print_results_json if json else print_results_csv if csv else print_results_table)(results)
     if sheet:
-        save_picture(rank_sheet(sheet_rows(results)), sheet)
-        log.info(f"Saved the sheet to {sheet}.")
+        save_results(results, sheet)
 
 
 def embed(

@@ -16,6 +16,10 @@ class UnreadableImageError(PasserbyError):
         self.cause = cause
 
 
+class StorageError(PasserbyError):
+    """A gallery's database is full, busy, damaged or out of reach. The failed write was undone."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Stop with the install command unless all of an extra's modules are present."""
     for module in modules:

@@ -28,13 +28,18 @@ BACKDROP = (128, 128, 128, 255)
 
 def load_crop(image: ImageLike, size: Size) -> Pixels:
     """Decode, turn upright and resize to an H×W×3 uint8 sRGB array."""
+    return open_crop(image, size)[0]
+
+
+def open_crop(image: ImageLike, size: Size) -> tuple[Pixels, Image.Image]:
+    """`load_crop`'s array, and a picture that still has the file's metadata."""
     height, width = size
     picture = open_picture(image, at_least=max(size) * COARSE_SHRINK)
     if picture.size != (width, height):
         picture = picture.resize(
             (width, height), Image.Resampling.BICUBIC, reducing_gap=COARSE_SHRINK
         )
-    return np.asarray(picture)
+    return np.asarray(picture), picture
 
 
 def open_picture(image: ImageLike, at_least: int | None = None) -> Image.Image:
@@ -54,6 +59,14 @@ def open_picture(image: ImageLike, at_least: int | None = None) -> Image.Image:
     except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
         cause = getattr(error, "strerror", None) or str(error)
     raise UnreadableImageError(describe(image), cause)
+
+
+def open_thumbnail(jpeg: bytes) -> Image.Image:
+    """Opened and not yet decoded, so that `load_crop` reports any damage."""
+    try:
+        return Image.open(io.BytesIO(jpeg), formats=("JPEG",))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise UnreadableImageError("a stored thumbnail", "it is damaged") from error
 
 
 def describe(image: object) -> str:
@@ -97,7 +110,9 @@ def _as_displayed(picture: Image.Image) -> Image.Image:
     if picture.mode not in ("RGB", "CMYK"):
         picture = picture.convert("RGB")
     if profile and (transform := _to_srgb(profile, picture.mode)):
-        return transform.apply(picture)
+        converted = transform.apply(picture)
+        converted.info = picture.info | converted.info
+        return converted
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 

@@ -1,23 +1,41 @@
-"""Searching a folder of crops."""
+"""Searching a folder of crops or a gallery."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.folders import find_images
+from passerby.core.images import ImageLike, open_thumbnail
 from passerby.core.progress import log
 from passerby.datasets.names import parse_name
 from passerby.datasets.records import JUNK
-from passerby.pictures.sheet import Tile, Verdict
-from passerby.retrieval.similarity import Floats, best, pooled, similarity_rows
+from passerby.retrieval.calibration import gallery_threshold
+from passerby.retrieval.similarity import Floats, best, similarity_rows
 from passerby.runtime.embedder import Embedder
 
-Result = dict[str, Any]  # {"query": ..., "matches": [{"source": ..., "score": ...}]}
+if TYPE_CHECKING:
+    from passerby.gallery.gallery import Gallery
+    from passerby.gallery.records import Sighting
 
 DISTRACTOR = "0000"
+
+
+class Query(NamedTuple):
+    """One person to search for."""
+
+    name: str
+    picture: ImageLike | None
+    vectors: Floats | None
+    sightings: Sequence[int] = ()
+
+
+class Result(NamedTuple):
+    query: str
+    picture: ImageLike | None
+    matches: list[dict[str, Any]]
+    pictures: list[ImageLike | None]
 
 
 def embed_readable(
@@ -41,62 +59,61 @@ def embed_readable(
     return readable, vectors[: len(readable)]
 
 
-def search_folder(
-    embedder: Embedder, queries: Sequence[Path], folder: Path, top: int, together: bool = False
-) -> list[Result]:
-    """The `top` pictures most like each query. A query never matches its own file."""
-    query_vectors = embedder.embed(queries)
-    paths, vectors = embed_readable(embedder, find_images([folder]))
-    positions: dict[tuple[int, int], list[int]] = {}
-    for position, path in enumerate(paths):
-        positions.setdefault(_file_identity(path), []).append(position)
+def make_queries(
+    embedder: Embedder, paths: Sequence[Path], sightings: Sequence[int], together: bool
+) -> list[Query]:
+    vectors = embedder.embed(paths) if paths else None
+    queries = [
+        *(Query(str(p), p, None if vectors is None else vectors[[i]]) for i, p in enumerate(paths)),
+        *(Query(f"sighting {number}", None, None, [number]) for number in sightings),
+    ]
+    return [queries[0]._replace(vectors=vectors, sightings=sightings)] if together else queries
 
-    groups = [list(queries)] if together else [[query] for query in queries]
-    if together:
-        query_vectors = pooled(query_vectors)[None]
+
+def search_folder(
+    embedder: Embedder, queries: list[Query], paths: list[Path], top: int
+) -> list[Result]:
+    paths, vectors = embed_readable(embedder, paths)
+    calibration = embedder.manifest.calibration
+    threshold = calibration and gallery_threshold(calibration, len(paths))
+    means = np.stack([query.vectors.mean(axis=0) for query in queries if query.vectors is not None])
     results = []
-    for group, scores in zip(groups, similarity_rows(query_vectors, vectors), strict=True):
-        for query in group:
-            scores[positions.get(_file_identity(query), [])] = -np.inf
+    for query, scores in zip(queries, similarity_rows(means, vectors), strict=True):
+        found = {paths[row]: min(float(scores[row]), 1.0) for row in best(scores, top)}
         matches = [
             {
-                "source": str(paths[index]),
-                "score": round(min(float(scores[index]), 1), 6),
-                "same_person": _same_person(group[0], paths[index]),
+                "source": str(path),
+                "score": round(score, 6),
+                "threshold": threshold,
+                "confident": threshold is not None and score >= threshold,
+                "same_id": _same_id(query.name, str(path)),
             }
-            for index in best(scores, top)
+            for path, score in found.items()
         ]
-        results.append({"query": str(group[0]), "matches": matches})
+        results.append(Result(query.name, query.picture, matches, [*found]))
     return results
 
 
-def _file_identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
+def search_gallery(
+    gallery: "Gallery", queries: list[Query], top: int, **scope: Any
+) -> list[Result]:
+    results = []
+    for query in queries:
+        found = gallery.search(top=top, vectors=query.vectors, sighting=query.sightings, **scope)
+        matches = [m.as_dict() | {"same_id": _same_id(query.name, m.source)} for m in found]
+        picture = query.picture or next(map(stored_picture, gallery.get(query.sightings)), None)
+        results.append(Result(query.name, picture, matches, [*map(stored_picture, found)]))
+    return results
 
 
-def _same_person(query: Path, match: Path) -> bool | None:
+def stored_picture(sighting: "Sighting") -> ImageLike | None:
+    """Only what the gallery holds: the paths in a stranger's gallery are not ours to open."""
+    return open_thumbnail(sighting.thumbnail) if sighting.thumbnail else None
+
+
+def _same_id(query: str, match: str) -> bool | None:
     """By the ids in benchmark file names. Folders are no guide: they may be cameras or days."""
-    wanted, found = parse_name(query), parse_name(match)
+    wanted, found = parse_name(Path(query)), parse_name(Path(match))
     if not wanted or not found or JUNK in (wanted.person, found.person):
         return None
     return None if wanted.person == found.person == DISTRACTOR else wanted.person == found.person
-
-
-def sheet_rows(results: list[Result]) -> list[list[Tile]]:
-    verdicts: dict[bool | None, Verdict] = {True: "right", False: "wrong", None: "unknown"}
-    return [
-        [
-            Tile(result["query"], Path(result["query"]).name, "query"),
-            *(
-                Tile(
-                    match["source"],
-                    Path(match["source"]).name,
-                    f"{match['score']:.2f}",
-                    verdicts[match.get("same_person")],
-                )
-                for match in result["matches"]
-            ),
-        ]
-        for result in results
-    ]

@@ -38,6 +38,7 @@ from passerby.pictures.curves import save_curves
 from passerby.runtime.embedder import Embedder
 from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.crops import decode_once
+from passerby.training.inference import fit_projection
 from passerby.training.loop import Trainer
 from passerby.training.recipe import Recipe, as_fields, flatten, override
 from passerby.training.recipes import load_recipe
@@ -133,6 +134,7 @@ def _describe(dataset: Dataset) -> TrainingData:
 def _finish(trainer: Trainer, crops: Pixels, training_data: list[TrainingData]) -> None:
     journal, recipe = trainer.journal, trainer.recipe
     save_curves(journal.rows, recipe.name, trainer.folder / "curves.png")
+    fit_projection(trainer.network, crops, trainer.hardware)
     log.info("Exporting and checking the ONNX graph.")
     write_model(
         trainer.network,

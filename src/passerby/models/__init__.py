@@ -41,6 +41,7 @@ CONFIGS: dict[str, ModelConfig] = {
         last_stride=2,
         width=768,
         stripes=(2,),
+        dimensions=256,
     ),
 }
 

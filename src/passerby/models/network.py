@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from passerby.core.manifest import Side
+from passerby.models.projection import Projection
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Rate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
@@ -23,7 +24,7 @@ class NetworkConfig(
 class Features(NamedTuple):
     identity: list[Tensor]  # each feeds its own classifier
     metric: list[Tensor]  # each feeds the metric losses
-    descriptor: Tensor  # not yet of unit length
+    descriptor: Tensor  # before `Network.finish`
 
 
 class Network(nn.Module):
@@ -37,6 +38,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.size = config.size
+        self.projection: Projection | None = None
         self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
 
@@ -47,4 +49,9 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def forward(self, images: Tensor) -> Tensor:
-        return F.normalize(self.features(self.normalise(images)).descriptor.float(), dim=1)
+        return self.finish(self.features(self.normalise(images)).descriptor)
+
+    def finish(self, descriptors: Tensor) -> Tensor:
+        if self.projection is not None:
+            descriptors = self.projection(descriptors)
+        return F.normalize(descriptors.float(), dim=1)

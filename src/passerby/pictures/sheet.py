@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from passerby.core.errors import PasserbyError, UnreadableImageError
+from passerby.core.errors import UnreadableImageError
 from passerby.core.images import ImageLike, load_crop
 
 Verdict = Literal["right", "wrong", "unknown"]
@@ -27,35 +27,30 @@ class Tile(NamedTuple):
     verdict: Verdict = "unknown"
 
 
-def check_sheet_size(rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or columns > MAX_COLUMNS:
-        raise PasserbyError(
-            f"A sheet holds up to {MAX_ROWS} queries with {MAX_COLUMNS} matches each, "
-            f"not {rows} with {columns}: search for fewer."
-        )
-
-
 def rank_sheet(rows: Sequence[Sequence[Tile]]) -> Image.Image:
     """Each row is a query followed by its matches."""
-    columns = max(6, *map(len, rows))
-    size = (GAP + QUERY_GAP + columns * CELL[1], HEADER + len(rows) * CELL[0])
-    sheet = Image.new("RGB", size, "white")
-    draw = ImageDraw.Draw(sheet)
-    font, small = ImageFont.load_default(13), ImageFont.load_default(10)
-    title = "Candidates to check by eye, best first."
+    title = "Candidates to check by eye, best first. ? is below the threshold."
     if any(tile.verdict != "unknown" for row in rows for tile in row):
-        title += " By the labels: green is the same person, red another."
-    draw.text((GAP, GAP), title, "#333333", font)
+        title += " By file name, green is the same person and red another."
+    return tile_sheet(rows, title, QUERY_GAP)
 
+
+def tile_sheet(rows: Sequence[Sequence[Tile]], title: str, first_gap: int = 0) -> Image.Image:
+    font, small = ImageFont.load_default(13), ImageFont.load_default(10)
+    width = max(first_gap + max(map(len, rows)) * CELL[1], round(font.getlength(title)) + GAP)
+    sheet = Image.new("RGB", (GAP + width, HEADER + len(rows) * CELL[0]), "white")
+    draw = ImageDraw.Draw(sheet)
+    draw.text((GAP, GAP), title, "#333333", font)
     for row, tiles in enumerate(rows):
         for column, tile in enumerate(tiles):
             left, top = (
-                GAP + column * CELL[1] + (QUERY_GAP if column else 0),
+                GAP + column * CELL[1] + (first_gap if column else 0),
                 HEADER + row * CELL[0],
             )
             right, bottom = left + CROP[1] + 2 * FRAME, top + CROP[0] + 2 * FRAME
             draw.rectangle(
-                (left, top, right - 1, bottom - 1), COLOURS[tile.verdict] if column else "#222222"
+                (left, top, right - 1, bottom - 1),
+                COLOURS[tile.verdict] if column or not first_gap else "#222222",
             )
             sheet.paste(_thumbnail(tile.image, small), (left + FRAME, top + FRAME))
             draw.text((left, bottom + 2), f"{tile.caption} {WORDS[tile.verdict]}", "#111111", font)

@@ -9,6 +9,8 @@ from passerby.retrieval.similarity import Floats, Indices, similarity_rows
 BINS = 4000  # across similarities from -1 to 1
 FEWEST_FALSE_MATCHES = 10  # a rate that rests on fewer is noise
 CURVE_RATES = [10 ** (-half / 2) for half in range(1, 19)]
+FALSE_SEARCH_RATE = 0.05
+TAIL_POINTS = 5  # two decades of the curve
 MOST_PICTURES = 20_000  # pairs grow with the square; this many give 200 million
 
 
@@ -54,3 +56,18 @@ def calibrate(
         true_match_rate=float(same[first_bin(rate) :].sum() / same.sum()),
         curve=[(r, score(r)) for r in sorted(measurable, reverse=True)],
     )
+
+
+def gallery_threshold(calibration: Calibration, sightings: int) -> float:
+    """The score that any of `sightings` other people reaches in at most 1 search in 20.
+
+    Past the rarest rate that was measured, the curve goes on straight in Fisher's z against the
+    logarithm of the rate. Real tails bend down, so that errs on the strict side.
+    """
+    wanted = np.log(min(FALSE_SEARCH_RATE / max(sightings, 1), calibration.false_match_rate))
+    rates, scores = np.array(calibration.curve[::-1]).T
+    rates, z = np.log(rates), np.arctanh(scores.clip(-0.9999, 0.9999))
+    if wanted >= rates[0] or len(rates) < 2:
+        return round(float(np.tanh(np.interp(wanted, rates, z))), 4)
+    slope = np.polyfit(rates[:TAIL_POINTS], z[:TAIL_POINTS], 1)[0]
+    return round(float(np.tanh(z[0] + slope * (wanted - rates[0]))), 4)

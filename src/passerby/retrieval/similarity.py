@@ -56,9 +56,3 @@ def best(scores: Floats, count: int) -> Indices:
     floor = max(np.partition(sample, -count)[-count], np.finfo(np.float32).min)
     contenders = np.flatnonzero(scores >= floor)
     return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]
-
-
-def pooled(vectors: Floats) -> Floats:
-    """One unit vector for several pictures of one person."""
-    unit: Floats = unit_vectors(vectors.mean(axis=0, keepdims=True))[0]
-    return unit

@@ -1,9 +1,9 @@
 """Pictures in, unit vectors out."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.files import StrPath
 from passerby.core.images import ImageLike, Pixels, load_crop, open_picture
 from passerby.core.manifest import model_folder, read_graph, read_manifest
-from passerby.core.parallel import ordered_map
+from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import track
 from passerby.runtime.engine import Engine, Precision
 
@@ -28,7 +28,7 @@ def as_many(images: Images) -> Iterable[ImageLike]:
     return [images] if isinstance(images, str | os.PathLike | Image.Image) else images
 
 
-def _snapshot(image: ImageLike) -> ImageLike:
+def snapshot(image: ImageLike) -> ImageLike:
     """Workers run behind the caller, who may reuse a frame buffer or close a picture meanwhile."""
     if isinstance(image, Image.Image):
         with suppress(UnreadableImageError):  # the worker reports it, in its place in the order
@@ -48,13 +48,19 @@ class Embedder:
         self.folder = model_folder(model)
         self.manifest = read_manifest(self.folder)
         self.dimensions = self.manifest.dimensions
+        self.workers = usable_cores() + 1  # one decodes while the others keep every core busy
         self._precision = precision
+        self._engine: Engine | None = None
+        self._compiling = threading.Lock()
 
-    @cached_property
+    @property
     def engine(self) -> Engine:
         """Compiled on first use: opening a gallery to count or erase needs only the manifest."""
-        graph = read_graph(self.folder, self.manifest)
-        return Engine(graph, self.manifest.input_size, self._precision)
+        with self._compiling:
+            if self._engine is None:
+                graph = read_graph(self.folder, self.manifest)
+                self._engine = Engine(graph, self.manifest.input_size, self._precision)
+            return self._engine
 
     def embed(self, images: Images, *, flip: bool = False) -> Vectors:
         """Paths, PIL images or RGB uint8 arrays to (N, D) float32 unit vectors, in order.
@@ -85,7 +91,7 @@ class Embedder:
         total = len(images) if isinstance(images, Sized) else 0
         if total == 1:
             return map(attempt, images)
-        results = ordered_map(attempt, map(_snapshot, images), self.engine.workers + 1)
+        results = ordered_map(attempt, map(snapshot, images), self.workers)
         return track(results, "Embedding", total)
 
     def embed_crop(self, crop: Pixels, flip: bool = False) -> Vectors:

@@ -9,27 +9,28 @@ from numpy.typing import NDArray
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels, Size
 from passerby.core.parallel import usable_cores
-from passerby.runtime.intel import openvino
 
 Precision = Literal["auto", "fp32"]
 
 
 class Engine:
-    """Runs a fixed batch size, on as many threads at once as there are workers.
+    """Runs a fixed batch size, on as many threads at once as there are cores.
 
     At a batch of one, a picture's vector cannot depend on its neighbours, and each core decodes
     and embeds its own picture without waiting for the others.
     """
 
     def __init__(self, graph: bytes, size: Size, precision: Precision, batch: int = 1) -> None:
+        from passerby.runtime.intel import openvino  # slow, and many commands never embed
+
         core = openvino.Core()
         # Never fp16, OpenVINO's choice on Arm: channel attention overflows it.
         has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self.workers = usable_cores()
+        cores = usable_cores()
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and precision == "auto" else "f32",
-            "NUM_STREAMS": self.workers,
-            "INFERENCE_NUM_THREADS": self.workers,
+            "NUM_STREAMS": cores,
+            "INFERENCE_NUM_THREADS": cores,
             "ENABLE_CPU_PINNING": False,  # pinned threads stall when the caller's share a core
         }
         try:
@@ -42,7 +43,7 @@ class Engine:
                 f"The model's graph does not load ({cause}): export it again."
             ) from error
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(self.workers):
+        for _ in range(cores):
             self._idle.put(compiled.create_infer_request())
 
     def __call__(self, crops: Pixels) -> NDArray[np.float32]:

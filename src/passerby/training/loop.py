@@ -5,9 +5,9 @@ and a resumed run repeats an unbroken one exactly.
 """
 
 import math
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -65,7 +65,7 @@ class Trainer:
         journal = self.journal
         log.info(f"Training {self.recipe.name} on {self.hardware}.")
         self.modules.train()
-        saved = time.monotonic()
+        saved = monotonic()
         started = saved - journal.seconds
         with progress_bar() as show:
             for batch, epochs_done in self._batches():
@@ -73,16 +73,13 @@ class Trainer:
                 journal.step += 1
                 journal.batch += 1
                 journal.images += len(batch)
-                journal.seconds = time.monotonic() - started
+                journal.seconds = monotonic() - started
                 journal.progress = min(1.0, self._progress(epochs_done))
                 journal.record(losses, self.optimisers[0].param_groups[0]["lr"])
                 show(journal.progress, journal.status())
-                if (
-                    journal.progress == 1
-                    or time.monotonic() - saved >= self.recipe.checkpoint_seconds
-                ):
+                if journal.progress == 1 or monotonic() - saved >= self.recipe.checkpoint_seconds:
                     self._save()
-                    saved = time.monotonic()
+                    saved = monotonic()
 
     def _batches(self) -> Iterator[tuple[Integers, float]]:
         """Each step's image indices, and the epochs done once it is taken."""

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 CIRCLE_MARGIN, CIRCLE_SCALE = 0.25, 32
 INSTANCE_SCALE = 32
-PAIR_MARGIN, PAIR_SCALE = 0.2, 16
+PAIR_MARGIN, PAIR_SCALE = 0.4, 8
 EXCLUDED = -1e4  # finite, because a row of infinities has no gradient
 
 

@@ -14,8 +14,8 @@ from passerby.models import ModelConfig
 from passerby.models.network import Positive, Rate
 
 Share = Annotated[float, Meta(ge=0, le=1)]
-Amount = Annotated[float, Meta(ge=0)]
-AboveZero = Annotated[float, Meta(gt=0)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+AboveZero = Annotated[float, Meta(gt=0, le=1e9)]
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

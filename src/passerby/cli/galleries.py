@@ -1,0 +1,249 @@
+"""The commands that keep a gallery."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from passerby.cli.options import Cameras, GalleryName, Json, Model, Since, Until
+from passerby.cli.output import print_json, print_table, printable
+from passerby.core.errors import PasserbyError
+from passerby.core.progress import log
+
+if TYPE_CHECKING:
+    from passerby.gallery.gallery import Gallery
+
+Yes = Annotated[bool, Parameter(help="Do not ask before erasing.")]
+PREVIEW_ROWS = 20
+
+
+def open_gallery(location: str, model: str = "default", create: bool = False) -> "Gallery":
+    from passerby.gallery.gallery import Gallery
+
+    return Gallery(location, model, create=create)
+
+
+def index(
+    gallery: GalleryName,
+    paths: list[Path],
+    /,
+    *,
+    camera: str | None = None,
+    label: str | None = None,
+    time: str | None = None,
+    no_thumbnails: bool = False,
+    model: Model = "default",
+    json: Json = False,
+) -> None:
+    """Add crops to a gallery. Unchanged files are skipped, and changed ones replaced.
+
+    Parameters
+    ----------
+    paths
+        Pictures of one person each, or folders of them.
+    camera
+        The camera's name. Without it, a name such as 0001_c3_... gives the camera.
+    label
+        Your own name for the person in all of these.
+    time
+        When they were taken. Without it, the EXIF time or else the file's time.
+    no_thumbnails
+        Store no pictures in the gallery.
+    """
+    from dataclasses import asdict
+
+    from passerby.core.folders import find_images
+
+    files = find_images(paths)
+    with open_gallery(gallery, model, create=True) as opened:
+        report = opened.add(
+            files, camera=camera, label=label, time=time, thumbnails=not no_thumbnails
+        )
+        total = len(opened)
+    for source, cause in report.unreadable.items():
+        log.warning(printable(f"Skipped {source}: {cause}."))
+    if len(report.unreadable) == len(files):
+        raise PasserbyError("No file could be read, so nothing was added.")
+    if json:
+        print_json(asdict(report) | {"sightings": total})
+    else:
+        counts = asdict(report) | {"unreadable": len(report.unreadable)}
+        done = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n or what == "added")
+        print(f"{done}. Sightings in the gallery: {total:,}.")
+
+
+def forget(
+    gallery: GalleryName,
+    /,
+    *,
+    sighting: list[int] | None = None,
+    source: list[str] | None = None,
+    label: str | None = None,
+    camera: Cameras = None,
+    since: Since = None,
+    until: Until = None,
+    older_than: str | None = None,
+    like: list[Path] | None = None,
+    min_score: float | None = None,
+    preview: bool = False,
+    sheet: Path | None = None,
+    yes: Yes = False,
+    model: Model = "default",
+    json: Json = False,
+) -> None:
+    """Erase for good the sightings that meet every condition, after showing them and asking.
+
+    Parameters
+    ----------
+    sighting
+        A sighting's id. Repeat for more.
+    source
+        A file, or a folder for everything below it. Repeat for more.
+    label
+        A label given to `index`.
+    older_than
+        An age, such as 30d.
+    like
+        A picture of the person to forget. Repeat for more.
+    min_score
+        With --like: how alike is enough. The default is the model's threshold for one pair.
+    preview
+        Only show what would be erased.
+    sheet
+        Save a picture of what would be erased, as .png or .jpg.
+    """
+    if all(c is None for c in (sighting, source, label, camera, since, until, older_than, like)):
+        raise PasserbyError(
+            "Say what to forget: --sighting, --source, --label, --camera, --older-than or --like."
+        )
+    with open_gallery(gallery, model) as opened:
+        ids = opened.find(
+            sighting=sighting,
+            source=source,
+            label=label,
+            camera=camera,
+            since=since,
+            until=until,
+            older_than=older_than,
+            like=like,
+            min_score=min_score,
+        )
+        _show(opened, ids)
+        if sheet and ids:
+            from passerby.jobs.sheets import save_sightings
+
+            save_sightings(opened, ids, sheet)
+        if ids and not preview and not yes:
+            _confirm(f"Erase {len(ids):,} sighting(s) for good?")
+        erased = 0 if preview else opened.forget(ids)
+    if json:
+        print_json({"matched": len(ids), "erased": erased, "sightings": ids})
+    else:
+        print(f"Sightings matched: {len(ids):,}. Erased: {erased:,}.")
+    if erased:
+        log.info("The source files are untouched, and indexing them again would bring these back.")
+
+
+def _show(gallery: "Gallery", ids: list[int]) -> None:
+    rows = [
+        [
+            found.id,
+            f"{found.time:%Y-%m-%d %H:%M:%S}",
+            found.camera or "",
+            found.label or "",
+            found.source,
+        ]
+        for found in gallery.get(ids[:PREVIEW_ROWS])
+    ]
+    if rows:
+        print_table([["id", "time", "camera", "label", "source"], *rows], file=sys.stderr)
+    if len(ids) > PREVIEW_ROWS:
+        log.info(f"... and {len(ids) - PREVIEW_ROWS:,} more.")
+
+
+def _confirm(question: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        print(file=sys.stderr)
+    if answer.strip().lower() not in ("y", "yes"):
+        raise PasserbyError("Nothing was erased: answer y, or give --yes.")
+
+
+def retain(gallery: GalleryName, period: str, /, *, yes: Yes = False, json: Json = False) -> None:
+    """Set how long a gallery keeps sightings. Older ones are erased whenever it is used.
+
+    Parameters
+    ----------
+    period
+        Such as 30d or 12h, or 'forever'.
+    """
+    forever = period.strip().lower() == "forever"
+    with open_gallery(gallery) as opened:
+        expired = [] if forever else opened.find(older_than=period)
+        if expired and not yes:
+            _show(opened, expired)
+            _confirm(f"This erases {len(expired):,} sighting(s) now, for good. Go on?")
+        opened.retention = None if forever else period
+    info(gallery, json=json)
+
+
+def reindex(gallery: GalleryName, /, *, model: Model = "default", json: Json = False) -> None:
+    """Move a gallery to another model, by embedding its sources again."""
+    with open_gallery(gallery, model) as opened:
+        count = opened.reindex()
+    if json:
+        print_json({"sightings": count})
+    else:
+        print(f"Sightings embedded again: {count:,}.")
+
+
+def info(
+    gallery: GalleryName,
+    /,
+    *,
+    show_log: Annotated[int, Parameter(name="--log")] = 0,
+    json: Json = False,
+) -> None:
+    """Show what a gallery holds.
+
+    Parameters
+    ----------
+    show_log
+        Also show this many of the latest searches and erasures.
+    """
+    with open_gallery(gallery) as opened:
+        cameras, retention, events = (
+            opened.cameras(),
+            opened.retention,
+            opened.log(max(show_log, 0)),
+        )
+        fingerprint = opened.fingerprint
+    rows = [
+        [event.time.isoformat(timespec="seconds"), event.action, event.sightings]
+        for event in events
+    ]
+    if json:
+        print_json(
+            {
+                "sightings": sum(cameras.values()),
+                "cameras": [{"camera": name, "sightings": n} for name, n in cameras.items()],
+                "retention_seconds": retention and retention.total_seconds(),
+                "model": fingerprint,
+                "log": [
+                    dict(zip(("time", "action", "sightings"), row, strict=True)) for row in rows
+                ],
+            }
+        )
+        return
+    print_table(
+        [
+            ["sightings", f"{sum(cameras.values()):,}"],
+            *([f"  camera {name or '(none)'}", f"{n:,}"] for name, n in cameras.items()),
+            ["kept for", str(retention or "ever").removesuffix(", 0:00:00")],
+            ["model", fingerprint[:12]],
+        ]
+    )
+    if rows:
+        print_table([["time", "action", "sightings"], *rows])

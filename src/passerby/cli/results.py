@@ -1,0 +1,63 @@
+"""Search results as a table, JSON or CSV."""
+
+import csv
+import sys
+from typing import TYPE_CHECKING, Any
+
+from passerby.cli.output import print_json, print_table, printable
+from passerby.core.spreadsheets import as_cell
+
+if TYPE_CHECKING:
+    from passerby.jobs.searching import Result
+
+SAME_ID = {True: "same", False: "other", None: ""}
+
+
+def print_results_json(results: list["Result"]) -> None:
+    print_json([{"query": result.query, "matches": result.matches} for result in results])
+
+
+def print_results_csv(results: list["Result"]) -> None:
+    rows = [
+        {"query": result.query, "rank": rank} | match
+        for result in results
+        for rank, match in enumerate(result.matches, start=1)
+    ]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(rows[0] if rows else ["query", "rank", "source", "score"])
+    writer.writerows(map(as_cell, row.values()) for row in rows)
+
+
+def print_results_table(results: list["Result"]) -> None:
+    for result in results:
+        print(f"{printable(result.query)}: {_verdict(result.matches)}")
+        rows = [_row(rank, match) for rank, match in enumerate(result.matches, start=1)]
+        if rows:
+            columns = [column for column in rows[0] if any(row[column] for row in rows)]
+            print_table([columns, *([row[column] or "" for column in columns] for row in rows)])
+        print()
+
+
+def _verdict(matches: list[dict[str, Any]]) -> str:
+    if not matches:
+        return "no confident match; no sighting is there to compare with"
+    if (threshold := matches[0]["threshold"]) is None:
+        return "the model has no threshold (see `passerby calibrate`)"
+    confident = sum(match["confident"] for match in matches)
+    count = f"{confident} confident matches" if confident > 1 else "1 confident match"
+    return f"{count if confident else 'no confident match'} (threshold {threshold:.3f})"
+
+
+def _row(rank: int, match: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "rank": rank,
+        "score": f"{match['score']:.3f}",
+        "confident": match["confident"] and "yes",
+        "id in name": SAME_ID[match["same_id"]],
+        "sighting": match.get("id"),
+        "camera": match.get("camera"),
+        "time": match.get("time", "")[:19].replace("T", " "),
+        "label": match.get("label"),
+        "frame": match.get("frame"),
+        "source": match["source"],
+    }

@@ -1,0 +1,1 @@
+"""Stored sightings: add, search, erase."""

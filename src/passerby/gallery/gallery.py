@@ -1,0 +1,380 @@
+"""The public face of a stored gallery."""
+
+import os
+import time as clock
+from collections.abc import Iterable, Sequence, Sized
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
+from passerby.core.folders import images_in
+from passerby.core.images import ImageLike
+from passerby.core.times import Duration, Moment, as_datetime, seconds, timestamp
+from passerby.gallery.crops import Options, commit, index_crops
+from passerby.gallery.ledger import Ledger, Settings
+from passerby.gallery.records import (
+    Box,
+    Entry,
+    Indexed,
+    LogEntry,
+    Match,
+    Scope,
+    Sighting,
+    checked_name,
+    is_storable,
+)
+from passerby.gallery.reindexing import reindex
+from passerby.gallery.store import chunks
+from passerby.retrieval.calibration import gallery_threshold
+from passerby.retrieval.similarity import Floats, best, unit_vectors
+from passerby.runtime.embedder import Embedder, Images, as_many
+
+Cameras = str | Iterable[str] | None
+Sources = StrPath | Iterable[StrPath]
+Ids = int | Iterable[int]
+
+MOST_MATCHES = 10_000
+LARGEST_ID = 2**63 - 1
+
+
+class Gallery:
+    """Sightings in a SQLite file or at a postgresql:// URL. Safe across threads and processes."""
+
+    def __init__(
+        self, location: StrPath, model: StrPath | Embedder | None = None, *, create: bool = True
+    ) -> None:
+        self.embedder = model if isinstance(model, Embedder) else Embedder(model)
+        self.ledger = Ledger(location, self.embedder, create)
+        self._store = self.ledger.store
+        self.name = self._store.name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.ledger.close()
+
+    def __len__(self) -> int:
+        with self.ledger.reading() as settings:
+            return int(settings["count"])
+
+    def add(
+        self,
+        images: Images,
+        *,
+        camera: str | None = None,
+        label: str | None = None,
+        time: Moment | None = None,
+        thumbnails: bool = True,
+    ) -> Indexed:
+        """Add crops: files, folders, PIL images or arrays. Adding one again changes nothing."""
+        options = Options(
+            checked_name("camera", camera),
+            checked_name("label", label),
+            None if time is None else timestamp(time),
+            thumbnails,
+        )
+        many = as_many(images)
+        pictures: Iterable[ImageLike] = (picture for image in many for picture in _expand(image))
+        if isinstance(many, Sized):
+            pictures = list(pictures)
+        return index_crops(
+            self.ledger, pictures, len(pictures) if isinstance(pictures, Sized) else 0, options
+        )
+
+    def add_vectors(
+        self,
+        vectors: ArrayLike,
+        sources: Sequence[str],
+        *,
+        fingerprint: str,
+        camera: str | None = None,
+        label: str | None = None,
+        times: Sequence[Moment] | None = None,
+        boxes: Sequence[Box] | None = None,
+    ) -> Indexed:
+        """Add vectors that the model with this `fingerprint` made. Each source holds one."""
+        unit = unit_vectors(vectors)
+        with self.ledger.reading() as settings:
+            self.ledger.check_model(settings, fingerprint)
+        self._check_length(unit)
+        if any(
+            column is not None and len(column) != len(unit) for column in (sources, times, boxes)
+        ):
+            raise PasserbyError(f"sources, times and boxes must each have {len(unit)} entries.")
+        if not all(is_storable(str(source)) for source in sources):
+            raise PasserbyError("A source must be valid Unicode, without NUL.")
+        camera, label, now = (
+            checked_name("camera", camera),
+            checked_name("label", label),
+            clock.time(),
+        )
+        entries = [
+            Entry(
+                str(source),
+                camera,
+                label,
+                now if times is None else timestamp(times[row]),
+                {} if boxes is None else {"box": [float(value) for value in boxes[row]]},
+                unit[row],
+                None,
+            )
+            for row, source in enumerate(sources)
+        ]
+        report = Indexed()
+        commit(self.ledger, entries, report)
+        return report
+
+    def search(
+        self,
+        images: Images | None = None,
+        top: int = 10,
+        *,
+        sighting: Ids = (),
+        vectors: ArrayLike | None = None,
+        reject: Ids = (),
+        camera: Cameras = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> list[Match]:
+        """The sightings most like one person, best first.
+
+        The person is given by any mix of pictures, stored sightings and this model's vectors, and
+        a score is the mean cosine to those. Sightings in `reject` show other people: they are left
+        out, and what is more like them than like the query is marked down.
+        """
+        if not 1 <= top <= MOST_MATCHES:
+            raise PasserbyError(f"top is {top}: give a number from 1 to {MOST_MATCHES:,}.")
+        own, rejected = _ids(sighting), _ids(reject)
+        given = self._embed_query(images, vectors)
+        with self.ledger.reading() as settings:
+            if given:
+                self.ledger.check_model(settings)
+            examples = [*given, *self._stored_vectors(own)]
+            if not examples:
+                raise PasserbyError("Say who to search for: give a picture or a sighting's id.")
+            query = np.mean(examples, axis=0)
+            scope = self._scope(settings, camera, since, until)
+            left_out = {*own, *rejected}
+            wanted = (4 if rejected else 1) * top + len(left_out)
+            nearest = self._store.nearest(query, scope, wanted)
+            ids, candidates = self._store.vectors([i for i in nearest if i not in left_out])
+            scores = candidates @ query if ids else np.empty(0, np.float32)
+            if ids and rejected:
+                rival = (candidates @ self._stored_vectors(rejected).T).max(axis=1)
+                scores -= np.maximum(rival - scores, 0)
+            ranked = {ids[row]: min(float(scores[row]), 1.0) for row in best(scores, top)}
+            entries = self._store.entries(list(ranked))
+            threshold = self._threshold(settings)
+        self.ledger.note_search(len(ranked))
+        return [
+            Match(
+                **_fields(number, entries[number]),
+                score=round(score, 6),
+                threshold=threshold,
+                confident=threshold is not None and score >= threshold,
+            )
+            for number, score in ranked.items()
+        ]
+
+    def find(
+        self,
+        *,
+        sighting: Ids | None = None,
+        source: Sources | None = None,
+        label: str | None = None,
+        camera: Cameras = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        older_than: Duration | None = None,
+        like: Images | None = None,
+        min_score: float | None = None,
+    ) -> list[int]:
+        """The ids of the sightings that meet every condition: a preview of `forget`.
+
+        `source` may be a folder. `like` keeps what scores `min_score` or more against any of the
+        pictures, by default the model's threshold for one pair.
+        """
+        examples = self._embed_query(like, None)
+        if like is None and min_score is not None:
+            raise PasserbyError("A minimum score needs a picture to compare with: give --like.")
+        with self.ledger.reading() as settings:
+            scope = self._scope(settings, camera, since, until)
+            if older_than is not None:
+                limit = clock.time() - seconds(older_than)
+                scope = scope._replace(
+                    until=limit if scope.until is None else min(limit, scope.until)
+                )
+            label = checked_name("label", label)
+            found = {
+                i for name in _source_names(source) for i in self._store.select(scope, label, name)
+            }
+            ids = sorted(found if sighting is None else found & set(_ids(sighting)))
+            if like is None:
+                return ids
+            self.ledger.check_model(settings)
+            ids = self._alike(ids, examples, min_score)
+        self.ledger.note_search(len(ids))
+        return ids
+
+    def forget(self, sighting: Ids | None = None, **conditions: Any) -> int:
+        """Erase for good what `find` selects with the same arguments, and return how many."""
+        if any(value is not None for value in conditions.values()):
+            ids = self.find(sighting=sighting, **conditions)
+        elif sighting is not None:
+            ids = _ids(sighting)
+        else:
+            raise PasserbyError(
+                "Say what to forget: sighting, source, label, camera, age or likeness."
+            )
+        with self.ledger.writing():
+            return self.ledger.erase(ids, "forget")
+
+    def get(self, sighting: Ids) -> list[Sighting]:
+        """Those of the sightings that exist, in the order given."""
+        ids = _ids(sighting)
+        with self.ledger.reading():
+            entries = self._store.entries(ids)
+        return [Sighting(**_fields(number, entries[number])) for number in ids if number in entries]
+
+    def cameras(self) -> dict[str | None, int]:
+        """How many sightings each camera has."""
+        with self.ledger.reading():
+            rows = self._store.query(
+                f"SELECT camera, count(*) FROM {self._store.NAMES} GROUP BY camera"
+            )
+        return dict(sorted(rows, key=lambda row: row[0] or ""))
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the model that made the stored vectors."""
+        with self.ledger.reading() as settings:
+            return str(settings["fingerprint"])
+
+    @property
+    def retention(self) -> timedelta | None:
+        """Sightings older than this are erased whenever the gallery is opened or used."""
+        with self.ledger.reading() as settings:
+            return timedelta(seconds=settings["retention"]) if settings["retention"] else None
+
+    @retention.setter
+    def retention(self, period: Duration | None) -> None:
+        with self.ledger.writing():
+            self._store.set(retention=None if period is None else seconds(period))
+
+    def log(self, last: int = 1000) -> list[LogEntry]:
+        """When searches and erasures happened, oldest first, and how many sightings each met."""
+        self.ledger.flush_log()
+        with self.ledger.reading():
+            rows = self._store.query(
+                "SELECT * FROM passerby_log ORDER BY time DESC LIMIT ?", [last]
+            )
+        return [
+            LogEntry(as_datetime(moment), action, count) for moment, action, count in rows[::-1]
+        ]
+
+    def reindex(self) -> int:
+        """Embed every sighting again with this object's model, which becomes the gallery's."""
+        return reindex(self.ledger)
+
+    def _embed_query(self, images: Images | None, vectors: ArrayLike | None) -> list[Floats]:
+        examples = [] if images is None else list(self.embedder.embed(images))
+        if vectors is not None:
+            examples += list(self._check_length(unit_vectors(np.atleast_2d(np.asarray(vectors)))))
+        return examples
+
+    def _check_length(self, vectors: Floats) -> Floats:
+        if vectors.shape[1] != self.embedder.dimensions:
+            raise PasserbyError(
+                f"These vectors have {vectors.shape[1]} values, and the model's have "
+                f"{self.embedder.dimensions}: embed with the gallery's model."
+            )
+        return vectors
+
+    def _stored_vectors(self, ids: list[int]) -> Floats:
+        found, vectors = self._store.vectors(ids)
+        if missing := set(ids) - set(found):
+            raise PasserbyError(f"{self.name} has no sighting {min(missing)}: it may be erased.")
+        return vectors
+
+    def _scope(
+        self, settings: Settings, camera: Cameras, since: Moment | None, until: Moment | None
+    ) -> Scope:
+        names = (
+            [] if camera is None else [camera] if isinstance(camera, str | int) else list(camera)
+        )
+        if camera is not None and not names:
+            raise PasserbyError("The list of cameras is empty: name one, or give None for all.")
+        start = None if since is None else timestamp(since)
+        end = None if until is None else timestamp(until, end_of_day=True)
+        if start is not None and end is not None and start > end:
+            raise PasserbyError(f"since ({since}) is after until ({until}): swap them.")
+        starts = [bound for bound in (start, self.ledger.cutoff(settings)) if bound is not None]
+        cameras = tuple(str(checked_name("camera", name)) for name in names)
+        return Scope(cameras, max(starts, default=None), end)
+
+    def _threshold(self, settings: Settings) -> float | None:
+        manifest = self.embedder.manifest
+        if manifest.calibration is None or manifest.fingerprint != settings["fingerprint"]:
+            return None
+        return gallery_threshold(manifest.calibration, settings["count"])
+
+    def _alike(self, ids: list[int], examples: list[Floats], floor: float | None) -> list[int]:
+        """An exact scan: an erasure must not miss what an index might."""
+        if floor is None:
+            if self.embedder.manifest.calibration is None:
+                raise PasserbyError(
+                    "The model has no threshold: give --min-score, or calibrate it."
+                )
+            floor = self.embedder.manifest.calibration.threshold
+        alike: list[int] = []
+        for chunk in chunks(ids if examples else []):
+            found, vectors = self._store.vectors(chunk)
+            scores = (vectors @ np.stack(examples).T).max(axis=1)
+            alike += [found[row] for row in np.flatnonzero(scores >= floor)]
+        return alike
+
+
+def _expand(image: ImageLike) -> Iterable[ImageLike]:
+    is_folder = isinstance(image, str | os.PathLike) and os.path.isdir(image)  # noqa: PTH112
+    return images_in(Path(image)) if is_folder else [image]  # type: ignore[arg-type]
+
+
+def _ids(ids: Ids) -> list[int]:
+    numbers = [ids] if isinstance(ids, int | np.integer) else list(ids)
+    if not all(isinstance(n, int | np.integer) and 0 < n <= LARGEST_ID for n in numbers):
+        raise PasserbyError("A sighting is named by its id, a whole number from 1.")
+    return [int(number) for number in numbers]
+
+
+def _source_names(source: Sources | None) -> set[str | None]:
+    """Files are stored under their real path, and other sources as they were named."""
+    if source is None:
+        return {None}
+    names = [str(name) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
+    if not all(name and is_storable(name) for name in names):
+        raise PasserbyError("A source must be a path or a name, and not empty.")
+    return {*names, *map(os.path.realpath, names)}
+
+
+def _fields(number: int, entry: Entry) -> dict[str, Any]:
+    box, end = entry.details.get("box"), entry.details.get("end")
+    return {
+        "id": number,
+        "source": entry.source,
+        "camera": entry.camera,
+        "label": entry.label,
+        "time": as_datetime(entry.time),
+        "end": None if end is None else as_datetime(end),
+        "frame": entry.details.get("frame"),
+        "box": box and tuple(box),
+        "thumbnail": entry.thumbnail,
+    }

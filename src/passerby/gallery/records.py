@@ -1,0 +1,92 @@
+"""What goes into a gallery and what comes out."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from passerby.core.errors import PasserbyError
+from passerby.retrieval.similarity import Floats
+
+Box = tuple[float, float, float, float]  # left, top, width, height
+
+LONGEST_NAME = 200  # characters in a camera or a label
+
+
+class Entry(NamedTuple):
+    """A sighting as a store holds it."""
+
+    source: str
+    camera: str | None
+    label: str | None
+    time: float
+    details: dict[str, Any]  # box, frame, end, track, and the stamp that tells a changed file
+    vector: Floats
+    thumbnail: bytes | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting:
+    id: int
+    source: str
+    camera: str | None
+    label: str | None
+    time: datetime
+    end: datetime | None = None  # of a track in a video
+    frame: int | None = None  # of its best crop, from 1
+    box: Box | None = None
+    thumbnail: bytes | None = field(default=None, repr=False)  # JPEG
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields that JSON can hold."""
+        return {
+            name: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
+            for name, value in vars(self).items()
+            if name != "thumbnail"
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match(Sighting):
+    score: float
+    threshold: float | None  # None if the model is not calibrated
+    confident: bool
+
+
+class Scope(NamedTuple):
+    """The part of a gallery that a search looks at."""
+
+    cameras: tuple[str, ...] = ()
+    since: float | None = None
+    until: float | None = None
+
+
+@dataclass
+class Indexed:
+    """What became of each file given to `Gallery.add`."""
+
+    added: int = 0
+    replaced: int = 0
+    unchanged: int = 0
+    expired: int = 0  # already older than the retention period
+    unreadable: dict[str, str] = field(default_factory=dict)  # source: cause
+
+
+class LogEntry(NamedTuple):
+    time: datetime
+    action: str
+    sightings: int
+
+
+def is_storable(text: str) -> bool:
+    """Databases hold neither NUL nor the undecodable bytes that a file name can have."""
+    return "\0" not in text and text.encode(errors="replace").decode() == text
+
+
+def checked_name(kind: str, name: object) -> str | None:
+    if name is None:
+        return None
+    text = unicodedata.normalize("NFC", str(name)).strip()
+    if not text or len(text) > LONGEST_NAME or not is_storable(text):
+        raise PasserbyError(f"A {kind} must be text of 1 to {LONGEST_NAME} characters.")
+    return text

@@ -1,0 +1,57 @@
+"""Search results and sightings as sheets."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from passerby.core.errors import PasserbyError
+from passerby.core.progress import log
+from passerby.jobs.searching import Result, stored_picture
+from passerby.pictures.saving import check_picture_name, save_picture
+from passerby.pictures.sheet import MAX_COLUMNS, MAX_ROWS, Tile, Verdict, rank_sheet, tile_sheet
+
+if TYPE_CHECKING:
+    from passerby.gallery.gallery import Gallery
+
+VERDICTS: dict[bool | None, Verdict] = {True: "right", False: "wrong", None: "unknown"}
+COLUMNS = 12
+
+
+def check_sheet(path: Path, rows: int, columns: int, queries: list[Path]) -> None:
+    """Before the search, so that a mistake costs no time."""
+    check_picture_name(path)
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise PasserbyError(
+            f"A sheet holds up to {MAX_ROWS} queries with {MAX_COLUMNS} matches each, "
+            f"not {rows} with {columns}: search for fewer."
+        )
+    if path.exists() and any(map(path.samefile, queries)):
+        raise PasserbyError(f"The sheet would overwrite the query {path}: choose another name.")
+
+
+def save_results(results: list[Result], path: Path) -> None:
+    rows = [
+        [
+            Tile(result.picture, Path(result.query).name, "query"),
+            *map(_tile, result.matches, result.pictures),
+        ]
+        for result in results
+    ]
+    save_picture(rank_sheet(rows), path)
+    log.info(f"Saved the sheet to {path}.")
+
+
+def _tile(match: dict[str, Any], picture: Any) -> Tile:
+    score = f"{match['score']:.2f}{'' if match['confident'] else '?'}"
+    return Tile(picture, Path(match["source"]).name, score, VERDICTS[match["same_id"]])
+
+
+def save_sightings(gallery: "Gallery", ids: list[int], path: Path) -> None:
+    tiles = [
+        Tile(stored_picture(found), Path(found.source).name, f"#{found.id}")
+        for found in gallery.get(ids[: MAX_ROWS * COLUMNS])
+    ]
+    rows = [tiles[start : start + COLUMNS] for start in range(0, len(tiles), COLUMNS)]
+    save_picture(
+        tile_sheet(rows, f"{len(tiles):,} of the {len(ids):,} sightings that match."), path
+    )
+    log.info(f"Saved the sheet to {path}. It shows these people: delete it after use.")

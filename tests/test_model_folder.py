@@ -1,0 +1,124 @@
+"""From `train` to a model folder, and what can be done with one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import tiny
+import torch
+from PIL import Image
+
+from passerby import Embedder, PasserbyError
+from passerby.cli import main
+from passerby.core.images import load_crop
+from passerby.core.manifest import BUNDLED
+from passerby.export.graph import FromPixels
+from passerby.export.parity import check_parity
+from passerby.models import build
+from passerby.models.weights import load_network
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, drawn):
+    root = tmp_path_factory.mktemp("runs")
+
+    def trained(name):
+        if not (root / name).exists():
+            assert main(["train", str(drawn), "--out", str(root / name), *tiny.flags(name)]) == 0
+        return root / name
+
+    return trained
+
+
+@pytest.mark.parametrize("name", ["quick", "msmg", "mhdnet"])
+def test_every_back_end_and_batch_size_agrees_with_pytorch(runs, drawn, name):
+    folder, paths = runs(name), sorted((drawn / "query").iterdir())[:7]
+    network = load_network(folder)
+    crops = np.stack([load_crop(path, network.size) for path in paths])
+    with torch.no_grad():
+        expected = FromPixels(network)(torch.from_numpy(crops)).numpy()
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    for count in (1, 2, 7):
+        [from_onnx_runtime] = session.run(None, {"images": crops[:count]})
+        assert np.allclose(from_onnx_runtime, expected[:count], atol=1e-4)
+        assert np.allclose(
+            Embedder(folder, precision="fp32").embed(paths[:count]), expected[:count], atol=1e-4
+        )
+    assert np.abs(expected[0] - expected[1]).max() > 1e-3
+    assert str(Path(torch.__file__).parent).encode() not in (folder / "model.onnx").read_bytes()
+
+
+def test_a_run_keeps_its_recipe_log_curves_and_scores(runs, drawn, cli):
+    folder = runs("quick")
+    assert Image.open(folder / "curves.png").width > 500
+    assert json.loads((folder / "recipe.json").read_text())["epochs"] == 2
+    stored = json.loads((folder / "manifest.json").read_text())
+    assert stored["training_data"][0]["people"] == 12
+    assert stored["scores"][drawn.name] == cli.json("evaluate", drawn, "--model", folder)
+
+
+def test_training_again_changes_nothing_and_other_settings_are_refused(runs, drawn, cli):
+    folder = runs("quick")
+    before = (folder / "manifest.json").read_bytes()
+    cli("train", drawn, "--out", folder, "--recipe", folder / "recipe.json")
+    assert "lr is" in cli.error("train", drawn, "--out", folder, *tiny.flags("quick", "lr=0.5"))
+    assert (folder / "manifest.json").read_bytes() == before
+
+
+def test_fine_tuning_the_default_on_two_named_people(tmp_path, drawn, cli, embedder):
+    for name, person in (("alice", "0009"), ("bob", "0010")):
+        (tmp_path / "own" / name).mkdir(parents=True)
+        for path in (drawn / "bounding_box_train").glob(f"{person}_*"):
+            shutil.copy(path, tmp_path / "own" / name)
+    cli(
+        "train",
+        tmp_path / "own",
+        "--model",
+        "default",
+        "--out",
+        tmp_path / "run",
+        "--set",
+        "steps=2",
+    )
+    assert "the batch is 8" in cli.err
+    tuned = Embedder(tmp_path / "run")
+    assert [data.name for data in tuned.manifest.training_data] == ["Market-1501", "own"]
+    before, after = (
+        model.embed(sorted((drawn / "query").iterdir())) for model in (embedder, tuned)
+    )
+    assert np.corrcoef((before @ before.T).flat, (after @ after.T).flat)[0, 1] > 0.9
+
+
+def test_the_parity_check_fails_on_other_weights(runs, drawn):
+    network = build(tiny.recipe("quick").model, pretrained=False)
+    crops = np.stack([load_crop(path, network.size) for path in (drawn / "query").iterdir()])
+    with pytest.raises(PasserbyError, match="agrees with PyTorch only"):
+        check_parity(network, (runs("quick") / "model.onnx").read_bytes(), crops)
+
+
+def test_int8_export(tmp_path, drawn, cli, embedder):
+    assert "--crops" in cli.error("export", "default", "--out", tmp_path, "--int8")
+    result = cli.json("export", "default", "--out", tmp_path, "--int8", "--crops", drawn / "query")
+    assert result["precision"] == "int8"
+    paths = sorted((drawn / "bounding_box_test").iterdir())
+    assert (Embedder(tmp_path).embed(paths) * embedder.embed(paths)).sum(1).min() > 0.95
+    assert "already holds a model" in cli.error("export", "default", "--out", tmp_path)
+
+
+def test_a_wrong_or_damaged_model_is_an_error(tmp_path, runs, drawn):
+    with pytest.raises(PasserbyError, match="not a model folder"):
+        Embedder(tmp_path / "missing")
+    folder = shutil.copytree(runs("quick"), tmp_path / "mixed")
+    for name in ("weights.safetensors", "model.onnx"):
+        shutil.copy(BUNDLED / name, folder)
+    with pytest.raises(PasserbyError, match="another network"):
+        load_network(folder)
+    with pytest.raises(PasserbyError, match="not the graph"):
+        Embedder(folder).embed(sorted((drawn / "query").iterdir()))
+    for text, message in (('{"format_version": 2}', "newer release"), ("[", "damaged")):
+        (folder / "manifest.json").write_text(text)
+        with pytest.raises(PasserbyError, match=message):
+            Embedder(folder)

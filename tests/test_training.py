@@ -1,0 +1,218 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from safetensors.torch import load_file
+
+from passerby import PasserbyError
+from passerby.datasets import read_dataset
+from passerby.jobs.training import _labels
+from passerby.models import build
+from passerby.pictures.people import draw_crop
+from passerby.training import augment
+from passerby.training.checkpoint import CHECKPOINT, read_notes
+from passerby.training.hardware import choose_hardware
+from passerby.training.loop import Trainer
+from passerby.training.muon import orthogonalise
+from passerby.training.optimisers import rate_factor
+from passerby.training.recipe import Augmentation, override
+from passerby.training.recipes import RECIPES
+from passerby.training.sampler import epoch_batches, people_per_batch
+
+LABELS = np.arange(48) // 8
+
+
+def trainer(folder, name, *changes):
+    recipe = tiny.recipe(name, *changes)
+    torch.manual_seed(0)
+    return Trainer(recipe, build(recipe.model, pretrained=False), LABELS, folder, {})
+
+
+def run(trainer):
+    size = trainer.network.size[::-1]
+    trainer.run(np.stack([draw_crop(int(p), 1, i).resize(size) for i, p in enumerate(LABELS)]))
+    return trainer
+
+
+def assert_same_run(first, second):
+    tensors = [load_file(folder / CHECKPOINT) for folder in (first, second)]
+    assert tensors[0].keys() == tensors[1].keys()
+    assert [k for k, tensor in tensors[0].items() if not torch.equal(tensor, tensors[1][k])] == []
+    logs = [
+        [
+            json.loads(line) | {"seconds": 0}
+            for line in (folder / "metrics.jsonl").read_text().splitlines()
+        ]
+        for folder in (first, second)
+    ]
+    assert logs[0] == logs[1]
+
+
+@pytest.mark.parametrize("name", ["quick", "msmg", "mhdnet"])
+@pytest.mark.parametrize("stop", [2, 4])
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, name, stop):
+    changes = "epochs=3", "checkpoint_seconds=0"
+    run(trainer(tmp_path / "whole", name, *changes))
+    step = Trainer._step
+
+    def interrupted(self, *batch):
+        if self.journal.step == stop:
+            raise KeyboardInterrupt
+        return step(self, *batch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "_step", interrupted)
+        run(trainer(tmp_path / "broken", name, *changes))
+    resumed = trainer(tmp_path / "broken", name, *changes)
+    assert resumed.journal.step == stop
+    run(resumed)
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_killed_command_resumes_exactly(tmp_path, drawn, cli):
+    command = [
+        "train",
+        str(drawn),
+        *tiny.flags("quick", "steps=40", "checkpoint_seconds=0"),
+        "--out",
+    ]
+    process = subprocess.Popen([sys.executable, "-m", "passerby", *command, tmp_path / "killed"])
+    while process.poll() is None and not (tmp_path / "killed" / CHECKPOINT).exists():
+        time.sleep(0.01)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    resumed = cli.json(*command, tmp_path / "killed")
+    assert "Resuming at step" in cli.err
+    assert cli.json(*command, tmp_path / "whole")["scores"] == resumed["scores"]
+    assert_same_run(tmp_path / "whole", tmp_path / "killed")
+
+
+def test_the_loss_falls_and_frozen_parts_stay(tmp_path):
+    fresh = trainer(tmp_path, "quick", "steps=30")
+    stem = fresh.network.stem[0].weight.clone()
+    rows = run(fresh).journal.rows
+    assert rows[-1]["loss"] < rows[0]["loss"] / 2
+    assert torch.equal(fresh.network.stem[0].weight, stem)
+
+
+def test_minutes_fit_the_whole_schedule(tmp_path, monkeypatch):
+    ticks = iter(range(10_000))
+    monkeypatch.setattr("passerby.training.loop.monotonic", lambda: next(ticks))
+    journal = run(trainer(tmp_path, "quick", "minutes=0.5", "epochs=1000")).journal
+    assert 30 <= journal.seconds <= 32
+    assert journal.rows[-1]["lr"] < max(row["lr"] for row in journal.rows) / 10
+
+
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
+    poisoned = trainer(tmp_path, "quick", "checkpoint_seconds=0")
+    poisoned.network.widen.register_forward_hook(
+        lambda module, inputs, output: output * (torch.nan if poisoned.journal.step == 2 else 1)
+    )
+    with pytest.raises(PasserbyError, match="NaN or infinite at step 3"):
+        run(poisoned)
+    assert read_notes(tmp_path / CHECKPOINT)["journal"]["step"] == 2
+    assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / CHECKPOINT).values())
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 13), min_size=2, max_size=20), st.integers(1, 4), st.integers(2, 16))
+def test_batches_are_balanced(photos, each, wanted):
+    labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(photos)), photos))
+    people = people_per_batch(wanted * each, each, len(photos))
+    batches = epoch_batches(labels, people, each, np.random.default_rng(1))
+    for batch in batches:
+        assert list(Counter(labels[batch]).values()) == [each] * min(wanted, len(photos))
+    repeated = [image for image, uses in Counter(batches.flat).items() if uses > 1]
+    assert all(photos[labels[image]] < each for image in repeated)
+
+
+@pytest.mark.parametrize(("batch", "people", "message"), [(30, 9, "multiple"), (64, 1, "2 people")])
+def test_impossible_batches_fail_at_once(batch, people, message):
+    with pytest.raises(PasserbyError, match=message):
+        people_per_batch(batch, 4, people)
+
+
+def test_one_id_in_two_data_sets_is_two_people(tmp_path, drawn):
+    shutil.copytree(drawn, tmp_path / "other")
+    assert set(_labels([read_dataset(drawn), read_dataset(tmp_path / "other")])) == set(range(24))
+
+
+def test_each_image_gets_its_own_flip_and_shift():
+    torch.manual_seed(0)
+    image = torch.randint(1, 256, (6, 4, 3), dtype=torch.uint8)
+    padded = torch.nn.functional.pad(image, (0, 0, 1, 1, 1, 1))
+    windows = [padded[top : top + 6, left : left + 4] for top in range(3) for left in range(3)]
+    expected = {view.numpy().tobytes() for window in windows for view in (window, window.flip(1))}
+    results = augment.flip_and_shift(image.expand(400, -1, -1, -1), flip=0.5, pad=1)
+    assert {result.numpy().tobytes() for result in results} == expected
+
+
+def test_erasing_covers_one_rectangle_in_half_the_images():
+    torch.manual_seed(0)
+    masks = augment.erased_areas(torch.empty(600, 128, 64, 3), Augmentation(erase_area=(0.1, 0.3)))
+    assert torch.equal(masks, masks.any(2)[:, :, None] & masks.any(1)[:, None, :])
+    areas = masks.float().mean((1, 2))
+    assert (areas > 0).float().mean() == approx(0.5, abs=0.06)
+    assert 0.09 < areas[areas > 0].min() < areas.max() < 0.31
+
+
+def test_the_papers_schedules():
+    msmg, mhdnet = RECIPES["msmg"], RECIPES["mhdnet"]
+    rates = [msmg.lr * rate_factor(msmg, epoch / 160) for epoch in (0, 119, 120, 140)]
+    assert rates == approx([2.5e-4, 2.5e-4, 2.5e-5, 2.5e-6])
+    rates = [mhdnet.lr * rate_factor(mhdnet, epoch / 500) for epoch in (0, 1, 250, 500)]
+    assert rates == approx([8e-5, 8e-5 + (0.008 - 8e-5) / 5, (0.008 + 1.6e-5) / 2, 1.6e-5])
+
+
+@pytest.mark.parametrize("shape", [(32, 200), (200, 32)])
+def test_muon_keeps_directions_and_evens_their_sizes(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    sizes = left.T @ orthogonalise(left * torch.linspace(1, 8, 32) @ right) @ right.T
+    assert (sizes - sizes.diag().diag()).abs().max() < 1e-3
+    assert 0.6 < sizes.diag().min() < sizes.diag().max() < 1.3
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="about the CPU")
+def test_emulated_bf16_is_not_chosen(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    assert choose_hardware().precision == "fp32"
+
+
+def test_settings_as_people_type_them():
+    typed = [
+        "lr=1e-3",
+        "model.size=256x128",
+        "model.stripes=[2, 4]",
+        "model.pam=False",
+        "frozen=stem",
+    ]
+    recipe = override(RECIPES["msmg"], typed)
+    assert (recipe.lr, recipe.model.size, recipe.model.stripes) == (0.001, (256, 128), (2, 4))
+    assert (recipe.model.pam, recipe.frozen) == (False, ("stem",))
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("depth=2", "model.depth"),
+        ("lr", "KEY=VALUE"),
+        ("lr=fast", "lr"),
+        ("minutes=-1", "minutes"),
+        ("minutes=inf", "minutes"),
+    ],
+)
+def test_bad_settings_are_named(typed, message):
+    with pytest.raises(PasserbyError, match=message):
+        override(RECIPES["msmg"], [typed])
