@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -9,10 +10,10 @@ from torch.nn import functional as F
 
 from passerby.models.network import Features
 from passerby.training import losses
-from passerby.training.objective import Objective
+from passerby.training.objective import Supervised
 
 LABELS = torch.tensor([0, 0, 1, 1])
-ALL = {"triplet": losses.triplet, "pair": losses.pair, **losses.PAIR_LOSSES}
+ALL = {"triplet": losses.triplet, "pair": losses.pair, **losses.METRIC_LOSSES}
 
 
 def on_circle(*degrees):
@@ -38,7 +39,7 @@ def test_triplet_against_loops():
         farthest = max(d for b, d in enumerate(distance) if labels[b] == labels[a])
         nearest = min(d for b, d in enumerate(distance) if labels[b] != labels[a])
         terms.append(max(0, 0.3 + farthest - nearest))
-    assert losses.triplet(features, labels) == approx(sum(terms) / 12, abs=1e-5)
+    assert losses.triplet(features, labels) == approx(float(sum(terms)) / 12, abs=1e-5)
 
 
 def test_triplet_averages_over_valid_anchors_only():
@@ -100,13 +101,13 @@ def test_objective_smooths_labels_and_weighs_the_mean_over_heads():
     heads = [torch.randn(4, 6), torch.randn(4, 6)]
     features = Features(heads, heads[:1], torch.cat(heads, 1))
     recipe = tiny.recipe("msmg", "label_smoothing=0.1", "losses.triplet=2", "losses.sphere=1")
-    objective = Objective(recipe, features, 5)
+    objective = Supervised(recipe, np.array([0, 0, 1, 1, 2, 3, 4]), features)
     targets = 0.9 * F.one_hot(LABELS, 5) + 0.1 / 5
     entropies = [
-        -(targets * classify(head).log_softmax(1)).sum(1).mean()
+        -(targets * classify(head, LABELS).log_softmax(1)).sum(1).mean()
         for classify, head in zip(objective.classifiers, heads, strict=True)
     ]
-    terms = objective(features, LABELS)
+    terms = objective(features, np.arange(4))
     assert set(terms) == {"id", "triplet", "sphere"}
     assert terms["id"].item() == approx(sum(entropies).item() / 2)
     assert terms["triplet"].item() == approx(2 * losses.triplet(heads[0], LABELS).item())

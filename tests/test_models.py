@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -5,7 +6,7 @@ from torch.testing import assert_close
 
 from passerby import PasserbyError
 from passerby.models import CONFIGS, backbones, build
-from passerby.training.objective import Objective
+from passerby.training.objective import Supervised
 
 
 def count(module):
@@ -50,7 +51,7 @@ def test_every_model_gives_unit_descriptors_whatever_the_batch(name):
 def test_every_weight_receives_gradient_from_the_loss(name):
     network = opened(name, "model.drop_path=0") if name in ("mhdnet", "vit") else opened(name)
     features = network.features(torch.randn(8, 3, *network.size))
-    terms = Objective(tiny.recipe(name), features, 4)(features, torch.arange(8) // 2)
+    terms = Supervised(tiny.recipe(name), np.arange(8) // 2, features)(features, np.arange(8))
     sum(terms.values()).backward()
     learning = {key: w for key, w in network.named_parameters() if w.requires_grad}
     assert [key for key, weight in learning.items() if weight.grad is None] == []

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from safetensors.torch import load_file
 
 from passerby import PasserbyError
 from passerby.datasets import read_dataset
-from passerby.jobs.training import _labels
+from passerby.jobs.training import person_numbers
 from passerby.models import build
 from passerby.pictures.people import draw_crop
 from passerby.training import augment
@@ -25,6 +26,7 @@ from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.hardware import choose_hardware
 from passerby.training.loop import Trainer
 from passerby.training.muon import orthogonalise
+from passerby.training.objective import Supervised
 from passerby.training.optimisers import rate_factor
 from passerby.training.recipe import Augmentation, override
 from passerby.training.recipes import RECIPES
@@ -36,7 +38,13 @@ LABELS = np.arange(48) // 8
 def trainer(folder, name, *changes):
     recipe = tiny.recipe(name, *changes)
     torch.manual_seed(0)
-    return Trainer(recipe, build(recipe.model, pretrained=False), LABELS, folder, {})
+    return Trainer(
+        recipe,
+        build(recipe.model, pretrained=False),
+        partial(Supervised, recipe, LABELS),
+        folder,
+        {},
+    )
 
 
 def run(trainer):
@@ -145,7 +153,9 @@ def test_impossible_batches_fail_at_once(batch, people, message):
 
 def test_one_id_in_two_data_sets_is_two_people(tmp_path, drawn):
     shutil.copytree(drawn, tmp_path / "other")
-    assert set(_labels([read_dataset(drawn), read_dataset(tmp_path / "other")])) == set(range(24))
+    assert set(person_numbers([read_dataset(drawn), read_dataset(tmp_path / "other")])) == set(
+        range(24)
+    )
 
 
 def test_each_image_gets_its_own_flip_and_shift():

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from passerby.cli.options import Flip, Holdout, Json, Model
+from passerby.cli.options import Expand, Flip, Holdout, Json, Model, Rerank
 from passerby.cli.output import print_json, print_scores, printable
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, Dataset, read_dataset
@@ -22,6 +22,8 @@ def evaluate(
     data: Path,
     /,
     *,
+    rerank: Rerank = False,
+    expand: Expand = 0,
     flip: Flip = False,
     multi_query: bool = False,
     ap: Literal["step", "trapezoid"] = "step",
@@ -45,7 +47,9 @@ def evaluate(
 
     embed = partial(Embedder(model).embed, flip=flip)
     dataset = _test_data(data, holdout)
-    scores = score(dataset, embed, multi_query=multi_query, ap=ap).as_dict()
+    scores = score(
+        dataset, embed, multi_query=multi_query, ap=ap, rerank=rerank, expand=expand
+    ).as_dict()
     if json:
         print_json(scores)
     else:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 Model = Annotated[str, Parameter(help="A model folder, or 'default' for the bundled model.")]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
@@ -19,3 +19,11 @@ Since = Annotated[
     str | None, Parameter(help="Only sightings from this time: '2027-01-31 14:30', or 2h (ago).")
 ]
 Until = Annotated[str | None, Parameter(help="Only sightings up to this time, or this day's end.")]
+Rerank = Annotated[bool, Parameter(help="Re-rank by k-reciprocal neighbours.")]
+Expand = Annotated[
+    int,
+    Parameter(
+        help="Query expansion: average each vector with this many neighbours.",
+        validator=validators.Number(gte=0, lte=100),
+    ),
+]

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from passerby.cli.galleries import open_gallery
-from passerby.cli.options import Cameras, Flip, Json, Model, Since, Until
+from passerby.cli.options import Cameras, Expand, Flip, Json, Model, Rerank, Since, Until
 from passerby.cli.output import print_json, printable
 from passerby.cli.results import print_results_csv, print_results_json, print_results_table
 from passerby.core.errors import PasserbyError
@@ -43,6 +43,8 @@ def search(
     top: Top = 10,
     sighting: list[int] | None = None,
     together: bool = False,
+    rerank: Rerank = False,
+    expand: Expand = 0,
     camera: Cameras = None,
     since: Since = None,
     until: Until = None,
@@ -89,11 +91,20 @@ def search(
             )
         embedder = Embedder(model)
         wanted = make_queries(embedder, paths, [], together)
-        results = search_folder(embedder, wanted, find_images([in_]), top)
+        results = search_folder(embedder, wanted, find_images([in_]), top, rerank, expand)
     else:
         with open_gallery(in_, model) as gallery:
             wanted = make_queries(gallery.embedder, paths, sightings, together)
-            results = search_gallery(gallery, wanted, top, camera=camera, since=since, until=until)
+            results = search_gallery(
+                gallery,
+                wanted,
+                top,
+                camera=camera,
+                since=since,
+                until=until,
+                rerank=rerank,
+                expand=expand,
+            )
     (print_results_json if json else print_results_csv if csv else print_results_table)(results)
     if sheet:
         save_results(results, sheet)

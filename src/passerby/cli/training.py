@@ -62,6 +62,8 @@ def train(
     for dataset in datasets:
         log.info(dataset.summary())
     manifest = training.train(datasets, resolved, out, start=model, scored=not no_score)
+    if manifest is None:
+        return
     log.info(f"The model is in {out}. Use it with --model {out}.")
     if json:
         print_json({"model": str(out), "training": manifest.training, "scores": manifest.scores})

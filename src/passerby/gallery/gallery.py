@@ -31,7 +31,8 @@ from passerby.gallery.records import (
 from passerby.gallery.reindexing import reindex
 from passerby.gallery.store import chunks
 from passerby.retrieval.calibration import gallery_threshold
-from passerby.retrieval.similarity import Floats, best, unit_vectors
+from passerby.retrieval.shortlist import SHORTLIST, rank
+from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder, Images, as_many
 
 Cameras = str | Iterable[str] | None
@@ -144,6 +145,8 @@ class Gallery:
         camera: Cameras = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        rerank: bool = False,
+        expand: int = 0,
     ) -> list[Match]:
         """The sightings most like one person, best first.
 
@@ -164,14 +167,15 @@ class Gallery:
             query = np.mean(examples, axis=0)
             scope = self._scope(settings, camera, since, until)
             left_out = {*own, *rejected}
-            wanted = (4 if rejected else 1) * top + len(left_out)
-            nearest = self._store.nearest(query, scope, wanted)
+            wanted = max(top, SHORTLIST) if rejected or rerank or expand else top
+            nearest = self._store.nearest(query, scope, wanted + len(left_out))
             ids, candidates = self._store.vectors([i for i in nearest if i not in left_out])
             scores = candidates @ query if ids else np.empty(0, np.float32)
             if ids and rejected:
                 rival = (candidates @ self._stored_vectors(rejected).T).max(axis=1)
                 scores -= np.maximum(rival - scores, 0)
-            ranked = {ids[row]: min(float(scores[row]), 1.0) for row in best(scores, top)}
+            rows = rank(query, candidates, scores, top, rerank, expand)
+            ranked = {ids[row]: min(float(scores[row]), 1.0) for row in rows}
             entries = self._store.entries(list(ranked))
             threshold = self._threshold(settings)
         self.ledger.note_search(len(ranked))

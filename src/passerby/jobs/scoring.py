@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 from passerby.datasets import Crop, Dataset
-from passerby.retrieval.metrics import AveragePrecision, Scores, evaluate
+from passerby.retrieval.metrics import Scores, evaluate
 from passerby.retrieval.similarity import Floats
 
 Embed = Callable[[list[Path]], Floats]
@@ -26,9 +27,8 @@ def remembering(embed: Embed) -> Embed:
     return lookup
 
 
-def score(
-    dataset: Dataset, embed: Embed, *, multi_query: bool = False, ap: AveragePrecision = "step"
-) -> Scores:
+def score(dataset: Dataset, embed: Embed, *, multi_query: bool = False, **protocol: Any) -> Scores:
+    """`protocol` goes to `evaluate`."""
     query, gallery = dataset.query, dataset.gallery
     if not query or not gallery:
         raise PasserbyError(
@@ -49,7 +49,7 @@ def score(
         gallery_cameras=[str(crop.camera) for crop in gallery] if cameras_known else None,
         query_sources=[row.get(crop.path, -1) for crop in query],
         gallery_sources=[row[crop.path] for crop in gallery],
-        ap=ap,
+        **protocol,
     )
     if not scores.same_camera_rule:
         log.info("Cameras are unknown or all the same, so same-camera matches count as correct.")

@@ -12,7 +12,8 @@ from passerby.core.progress import log
 from passerby.datasets.names import parse_name
 from passerby.datasets.records import JUNK
 from passerby.retrieval.calibration import gallery_threshold
-from passerby.retrieval.similarity import Floats, best, similarity_rows
+from passerby.retrieval.shortlist import rank
+from passerby.retrieval.similarity import Floats, similarity_rows
 from passerby.runtime.embedder import Embedder
 
 if TYPE_CHECKING:
@@ -71,15 +72,16 @@ def make_queries(
 
 
 def search_folder(
-    embedder: Embedder, queries: list[Query], paths: list[Path], top: int
+    embedder: Embedder, queries: list[Query], paths: list[Path], top: int, rerank: bool, expand: int
 ) -> list[Result]:
     paths, vectors = embed_readable(embedder, paths)
     calibration = embedder.manifest.calibration
     threshold = calibration and gallery_threshold(calibration, len(paths))
     means = np.stack([query.vectors.mean(axis=0) for query in queries if query.vectors is not None])
     results = []
-    for query, scores in zip(queries, similarity_rows(means, vectors), strict=True):
-        found = {paths[row]: min(float(scores[row]), 1.0) for row in best(scores, top)}
+    for query, mean, scores in zip(queries, means, similarity_rows(means, vectors), strict=True):
+        rows = rank(mean, vectors, scores, top, rerank, expand)
+        found = {paths[row]: min(float(scores[row]), 1.0) for row in rows}
         matches = [
             {
                 "source": str(path),
@@ -95,11 +97,11 @@ def search_folder(
 
 
 def search_gallery(
-    gallery: "Gallery", queries: list[Query], top: int, **scope: Any
+    gallery: "Gallery", queries: list[Query], top: int, **options: Any
 ) -> list[Result]:
     results = []
     for query in queries:
-        found = gallery.search(top=top, vectors=query.vectors, sighting=query.sightings, **scope)
+        found = gallery.search(top=top, vectors=query.vectors, sighting=query.sightings, **options)
         matches = [m.as_dict() | {"same_id": _same_id(query.name, m.source)} for m in found]
         picture = query.picture or next(map(stored_picture, gallery.get(query.sightings)), None)
         results.append(Result(query.name, picture, matches, [*map(stored_picture, found)]))

@@ -23,7 +23,14 @@ CONFIGS: dict[str, ModelConfig] = {
         backbone=GOOGLE_VIT, size=(256, 128), fusion=False, pool="cls", embed_linear=False
     ),
     "msmg-small": MsmgConfig(
-        backbone="resnet18.tv_in1k", size=(128, 64), pyramid_width=64, width=256, depth=2, heads=4
+        backbone="resnet18.tv_in1k",
+        size=(128, 64),
+        pyramid_width=64,
+        width=256,
+        depth=2,
+        heads=4,
+        pool="avg",
+        head_relu=False,
     ),
     "mhdnet-small": MhdnetConfig(
         backbone="vit_small_patch16_224.augreg_in21k_ft_in1k",

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from passerby.core.files import replacing
 
-NOT_LOSSES = {"step", "epoch", "progress", "seconds", "lr"}
+NOT_LOSSES = {"step", "epoch", "progress", "seconds", "lr", "clusters", "outliers", "radius"}
 
 
 def save_curves(rows: list[dict[str, float]], title: str, path: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from passerby.core.errors import PasserbyError
+from passerby.retrieval.shortlist import check_expand
 from passerby.retrieval.similarity import Floats, Indices, similarity_rows, unit_vectors
 
 AveragePrecision = Literal["step", "trapezoid"]
@@ -46,6 +47,8 @@ def evaluate(
     gallery_cameras: ArrayLike | None = None,
     query_sources: ArrayLike | None = None,
     gallery_sources: ArrayLike | None = None,
+    rerank: bool = False,
+    expand: int = 0,
     ap: AveragePrecision = "step",
     max_rank: int = 50,
 ) -> Scores:
@@ -54,9 +57,13 @@ def evaluate(
     Gallery id -1 is junk. A query's own person is ignored in its own camera, unless cameras are
     unknown or all the same. A query never matches itself: by `*_sources` (file names, say) if
     given, and by position if queries and gallery are equal. A tie counts against the match.
+
+    `rerank` applies k-reciprocal re-ranking. `expand` first averages each vector with that many
+    of its nearest neighbours.
     """
     if ap not in ("step", "trapezoid"):
         raise PasserbyError(f"ap is {ap!r}: use 'step' or 'trapezoid'.")
+    check_expand(expand)
     queries = unit_vectors(query_vectors, "query_vectors")
     gallery = unit_vectors(gallery_vectors, "gallery_vectors")
     count = len(queries)
@@ -75,8 +82,14 @@ def evaluate(
         raise PasserbyError("The gallery holds only junk (id -1): check gallery_ids.")
     if not wanted.all():
         gallery = gallery[wanted]
+    if rerank or expand:
+        from passerby.retrieval.reranking import refined_rows  # SciPy is slow to import
+
+        rows = refined_rows(queries, gallery, rerank, expand)
+    else:
+        rows = similarity_rows(queries, gallery)
     ranks = _match_ranks(
-        similarity_rows(queries, gallery),
+        rows,
         (people[:count], people[count:][wanted]),
         (shared[:count], shared[count:][wanted]),
     )

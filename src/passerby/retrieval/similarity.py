@@ -27,23 +27,22 @@ def unit_vectors(vectors: ArrayLike, name: str = "vectors") -> Floats:
     return unit
 
 
-def similarity_blocks(queries: Floats, gallery: Floats) -> Iterator[Floats]:
-    """Rows of queries @ gallery.T. Each block overwrites the one before it."""
+def check_same_model(queries: Floats, gallery: Floats) -> None:
     if queries.shape[1] != gallery.shape[1]:
         raise PasserbyError(
             f"Queries have {queries.shape[1]} values and the gallery has {gallery.shape[1]}: "
             "embed both with one model."
         )
+
+
+def similarity_rows(queries: Floats, gallery: Floats) -> Iterator[Floats]:
+    """Rows of queries @ gallery.T, computed in blocks. A row is valid until the next is taken."""
+    check_same_model(queries, gallery)
     rows = min(len(queries), max(FEWEST_ROWS, BLOCK_VALUES // len(gallery)))
     buffer = np.empty((rows, len(gallery)), np.float32)
     for start in range(0, len(queries), rows):
         block = queries[start : start + rows]
-        yield np.matmul(block, gallery.T, out=buffer[: len(block)])
-
-
-def similarity_rows(queries: Floats, gallery: Floats) -> Iterator[Floats]:
-    for block in similarity_blocks(queries, gallery):
-        yield from block
+        yield from np.matmul(block, gallery.T, out=buffer[: len(block)])
 
 
 def best(scores: Floats, count: int) -> Indices:

@@ -16,12 +16,6 @@ FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with replacing(path) as partial:
-        save_file(plain, partial, {"passerby": json.dumps(notes)})
-
-
 def save_checkpoint(
     path: Path, modules: nn.Module, optimisers: list[Optimizer], notes: dict[str, Any]
 ) -> None:
@@ -29,7 +23,10 @@ def save_checkpoint(
     for number, optimiser in enumerate(optimisers):
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{key}": tensor for key, tensor in state.items()}
-    save_tensors(path, tensors, notes | {"format_version": FORMAT_VERSION})
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    described = json.dumps(notes | {"format_version": FORMAT_VERSION})
+    with replacing(path) as partial:
+        save_file(plain, partial, {"passerby": described})
 
 
 def read_notes(path: Path) -> dict[str, Any]:

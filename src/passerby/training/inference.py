@@ -1,12 +1,18 @@
 """Running a network that is still in PyTorch over many crops."""
 
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from passerby.core.images import Pixels
+from passerby.core.images import Pixels, load_crop
+from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import track
 from passerby.models.network import Network
+from passerby.retrieval.similarity import Floats
 from passerby.training.hardware import Hardware
 
 BATCH = 64
@@ -32,3 +38,13 @@ def fit_projection(network: Network, crops: Pixels, hardware: Hardware) -> None:
     if network.projection is not None:
         sample = crops[:: -(-len(crops) // PROJECTION_CROPS)]
         network.projection.fit(describe(network, sample, hardware))
+
+
+def embed_files(network: Network, hardware: Hardware, paths: Sequence[Path]) -> Floats:
+    """What the exported model would give, for a GPU or to spare the export."""
+    crops = ordered_map(lambda path: load_crop(path, network.size), paths, usable_cores(), BATCH)
+    tracked = track(crops, "Embedding", len(paths))
+    parts = []
+    while batch := list(islice(tracked, BATCH)):
+        parts.append(network.finish(describe(network, np.stack(batch), hardware)).cpu().numpy())
+    return np.concatenate(parts)

@@ -24,6 +24,7 @@ class Journal(msgspec.Struct, kw_only=True):
     images: int = 0
     seconds: float = 0.0
     progress: float = 0.0
+    figures: dict[str, float] = {}  # the objective's, for this epoch
     rows: list[dict[str, float]] = []
     pending: list[dict[str, float]] = []  # the steps since the last row
 
@@ -34,7 +35,9 @@ class Journal(msgspec.Struct, kw_only=True):
             return
         means = {k: sum(step[k] for step in self.pending) / len(self.pending) for k in losses}
         position = {"step": self.step, "epoch": self.epoch + 1, "progress": self.progress}
-        self.rows.append(position | {"seconds": round(self.seconds, 1), "lr": lr} | means)
+        self.rows.append(
+            position | {"seconds": round(self.seconds, 1), "lr": lr} | self.figures | means
+        )
         self.pending = []
         if not sys.stderr.isatty() and len(self.rows) % ROWS_PER_LINE == 0:
             log.info(f"{self.progress:4.0%} {self.status()}")

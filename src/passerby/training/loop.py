@@ -5,7 +5,7 @@ and a resumed run repeats an unbroken one exactly.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -18,34 +18,39 @@ from torch import nn
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels
 from passerby.core.progress import log, progress_bar
-from passerby.models.network import Network
+from passerby.models.network import Features, Network
 from passerby.training.augment import augment
 from passerby.training.checkpoint import CHECKPOINT, read_notes, restore_checkpoint, save_checkpoint
 from passerby.training.hardware import choose_hardware
+from passerby.training.inference import describe
 from passerby.training.journal import Journal
 from passerby.training.objective import Objective
 from passerby.training.optimisers import make_optimisers, rate_factor, set_rates
 from passerby.training.recipe import Recipe
-from passerby.training.sampler import Integers, epoch_batches, people_per_batch
+from passerby.training.sampler import Integers
+from passerby.training.team import join_team
+
+MakeObjective = Callable[[Features], Objective]  # from the features of one example image
 
 
 class Trainer:
-    """Trains `network` on crops labelled from 0, and continues from the checkpoint in `folder`."""
+    """Trains `network`, continuing from the checkpoint in `folder` if there is one."""
 
     def __init__(
-        self, recipe: Recipe, network: Network, labels: Integers, folder: Path, identity: Any
+        self,
+        recipe: Recipe,
+        network: Network,
+        objective: MakeObjective,
+        folder: Path,
+        identity: Any,
     ) -> None:
-        self.recipe, self.network, self.labels, self.folder = recipe, network, labels, folder
+        self.recipe, self.network, self.folder = recipe, network, folder
         self.identity = identity  # stored, so that the caller can tell this run from another
-        people = int(labels.max(initial=-1)) + 1
-        self.people = people_per_batch(recipe.batch, recipe.images_per_person, people)
-        if (batch := self.people * recipe.images_per_person) < recipe.batch:
-            log.info(f"With {people} people, the batch is {batch}, not {recipe.batch}.")
+        self.team = join_team()
         self.hardware = choose_hardware(recipe.precision)
 
         with torch.no_grad():
-            example = network.eval().features(torch.zeros(1, 3, *network.size))
-        self.objective = Objective(recipe, example, people)
+            self.objective = objective(network.eval().features(torch.zeros(1, 3, *network.size)))
         self.modules = nn.ModuleDict({"network": network, "objective": self.objective})
         self.hardware.place(self.modules)
         _freeze(network, recipe.frozen)
@@ -60,39 +65,48 @@ class Trainer:
             if notes["scaler"]:
                 self.scaler.load_state_dict(notes["scaler"])
             log.info(f"Resuming at step {self.journal.step} ({self.journal.progress:.0%}).")
+        if self.team.agree(self.journal.step) != self.journal.step:
+            raise PasserbyError(
+                f"The hosts see different checkpoints: put {folder} on a shared disk."
+            )
+        self.features = self.team.wrap(network, self.hardware.device)
 
     def run(self, crops: Pixels) -> None:
-        journal = self.journal
+        journal, interval = self.journal, self.recipe.checkpoint_seconds
         log.info(f"Training {self.recipe.name} on {self.hardware}.")
         self.modules.train()
-        saved = monotonic()
-        started = saved - journal.seconds
+        started, saved = monotonic() - journal.seconds, journal.seconds
         with progress_bar() as show:
-            for batch, epochs_done in self._batches():
-                losses = self._step(torch.from_numpy(crops[batch]), self.labels[batch])
+            for batch, epochs_done in self._batches(crops):
+                losses = self._step(crops, batch)
                 journal.step += 1
                 journal.batch += 1
                 journal.images += len(batch)
-                journal.seconds = monotonic() - started
+                journal.seconds = self.team.agree(monotonic() - started)
                 journal.progress = min(1.0, self._progress(epochs_done))
                 journal.record(losses, self.optimisers[0].param_groups[0]["lr"])
                 show(journal.progress, journal.status())
-                if journal.progress == 1 or monotonic() - saved >= self.recipe.checkpoint_seconds:
+                if self.team.leads and (
+                    journal.progress == 1 or journal.seconds - saved >= interval
+                ):
                     self._save()
-                    saved = monotonic()
+                    saved = journal.seconds
 
-    def _batches(self) -> Iterator[tuple[Integers, float]]:
+    def _batches(self, crops: Pixels) -> Iterator[tuple[Integers, float]]:
         """Each step's image indices, and the epochs done once it is taken."""
-        journal, recipe = self.journal, self.recipe
-        while True:
-            random = np.random.default_rng([recipe.seed, journal.epoch])
-            batches = epoch_batches(self.labels, self.people, recipe.images_per_person, random)
+        journal = self.journal
+        while journal.progress < 1:
+            if journal.batch == 0:
+                journal.figures = self.objective.begin_epoch(
+                    lambda: self.team.agree(describe(self.network, crops, self.hardware).cpu())
+                )
+            batches = self.objective.batches(
+                np.random.default_rng([self.recipe.seed, journal.epoch])
+            )
             for batch in batches[journal.batch :]:
+                yield batch, journal.epoch + (journal.batch + 1) / len(batches)
                 if journal.progress == 1:
                     return
-                yield batch, journal.epoch + (journal.batch + 1) / len(batches)
-            if journal.progress == 1:
-                return
             journal.epoch, journal.batch = journal.epoch + 1, 0
 
     def _progress(self, epochs_done: float) -> float:
@@ -102,20 +116,19 @@ class Trainer:
             return self.journal.step / self.recipe.steps
         return epochs_done / self.recipe.epochs
 
-    def _step(self, crops: torch.Tensor, labels: Integers) -> dict[str, float]:
-        recipe, device = self.recipe, self.hardware.device
-        torch.manual_seed(hash((recipe.seed, self.journal.step)))
+    def _step(self, crops: Pixels, batch: Integers) -> dict[str, float]:
+        recipe, team = self.recipe, self.team
+        torch.manual_seed(hash((recipe.seed, self.journal.step, team.rank)))
         set_rates(self.optimisers, rate_factor(recipe, self.journal.progress))
-        images = augment(crops.to(device), recipe.augment, self.network)
+        share = torch.from_numpy(crops[team.share(batch)]).to(self.hardware.device)
+        images = augment(share, recipe.augment, self.network)
         with self.hardware.autocast():
-            terms = self.objective(
-                self.network.features(images), torch.from_numpy(labels).to(device)
-            )
+            terms = self.objective(team.gather(self.features(images)), batch)
         loss = torch.stack(list(terms.values())).sum()
         values = {name: term.item() for name, term in ({"loss": loss} | terms).items()}
         if not math.isfinite(values["loss"]):
             raise self._diverged("The loss", self.journal.step + 1)
-        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             self.scaler.step(optimiser)
             optimiser.zero_grad()

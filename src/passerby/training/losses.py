@@ -86,7 +86,7 @@ def sphere(features: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
 
 
 # To add a loss: write it above, list it here and give it a weight in `recipe.Losses`.
-PAIR_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+METRIC_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "circle": circle,
     "contrast": contrast,
     "instance": instance,

@@ -1,24 +1,51 @@
-"""What the loop minimises: a recipe's weighted losses, and the classifiers that they need."""
+"""What the loop minimises, and on which batches."""
 
+from collections.abc import Callable
 from functools import partial
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from passerby.core.progress import log
 from passerby.models.network import Features
 from passerby.training import losses
+from passerby.training.classifier import Classifier
 from passerby.training.recipe import Recipe
+from passerby.training.sampler import Integers, epoch_batches, people_per_batch
 
 
 class Objective(nn.Module):
-    def __init__(self, recipe: Recipe, example: Features, people: int) -> None:
+    """All of its state is in its `state_dict`, so that a checkpoint holds it."""
+
+    def begin_epoch(self, describe_all: Callable[[], Tensor]) -> dict[str, float]:
+        """Prepare an epoch, and return figures for the log."""
+        return {}
+
+    def batches(self, random: np.random.Generator) -> Integers:
+        """One row of image indices for each step of this epoch."""
+        raise NotImplementedError
+
+    def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
+        """The weighted terms of the loss."""
+        raise NotImplementedError
+
+
+class Supervised(Objective):
+    """A recipe's losses on people numbered from 0, each averaged over the heads it applies to."""
+
+    def __init__(self, recipe: Recipe, labels: Integers, example: Features) -> None:
         super().__init__()
-        self.recipe = recipe
+        self.recipe, self.labels = recipe, labels
+        people = int(labels.max(initial=-1)) + 1
+        self.people = people_per_batch(recipe.batch, recipe.images_per_person, people)
+        if (batch := self.people * recipe.images_per_person) < recipe.batch:
+            log.info(f"With {people} people, the batch is {batch}, not {recipe.batch}.")
         self.weights = {k: w for k, w in msgspec.structs.asdict(recipe.losses).items() if w}
         self.classifiers = nn.ModuleList(
-            _classifier(head.shape[1], people, recipe.classifier)
+            Classifier(head.shape[1], people, recipe.classifier)
             for head in example.identity
             if recipe.losses.id
         )
@@ -26,45 +53,29 @@ class Objective(nn.Module):
             torch.randn(people, head.shape[1]) for head in example.metric if recipe.losses.sphere
         )
 
-    def forward(self, features: Features, labels: Tensor) -> dict[str, Tensor]:
-        """Each weighted term, averaged over the heads that it applies to."""
-        logits = [
-            classify(head)
-            for classify, head in zip(self.classifiers, features.identity, strict=False)
-        ]
-        with torch.autocast(labels.device.type, enabled=False):  # distances need fp32
-            metric = [head.float() for head in features.metric]
-            terms = {
-                name: self._per_head(name, logits, metric, labels)
-                for name in self.weights
-                if name != "pair"
-            }
-            if "pair" in self.weights:  # on the whole descriptor, as a search compares it
-                terms["pair"] = [losses.pair(features.descriptor.float(), labels)]
-            return {k: self.weights[k] * torch.stack(v).mean() for k, v in terms.items()}
+    def batches(self, random: np.random.Generator) -> Integers:
+        return epoch_batches(self.labels, self.people, self.recipe.images_per_person, random)
 
-    def _per_head(
-        self, name: str, logits: list[Tensor], metric: list[Tensor], labels: Tensor
-    ) -> list[Tensor]:
+    def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
+        labels = torch.from_numpy(self.labels[batch]).to(features.descriptor.device)
+        terms = {name: self._per_head(name, features, labels) for name in self.weights}
+        return {
+            k: self.weights[k] * torch.stack(heads).mean() for k, heads in terms.items() if heads
+        }
+
+    def _per_head(self, name: str, features: Features, labels: Tensor) -> list[Tensor]:
         if name == "id":
-            smoothing = self.recipe.label_smoothing
-            return [
-                F.cross_entropy(head.float(), labels, label_smoothing=smoothing) for head in logits
-            ]
-        if name == "sphere":
-            return [
-                losses.sphere(h, labels, w)
-                for h, w in zip(metric, self.sphere_weights, strict=True)
-            ]
-        loss = losses.PAIR_LOSSES.get(name, partial(losses.triplet, margin=self.recipe.margin))
-        return [loss(head, labels) for head in metric]
-
-
-def _classifier(width: int, people: int, style: str) -> nn.Linear:
-    layer = nn.Linear(width, people, bias=style == "mgn")
-    if style == "mgn":
-        nn.init.kaiming_normal_(layer.weight, mode="fan_out")
-        nn.init.zeros_(layer.bias)
-    else:
-        nn.init.normal_(layer.weight, std=0.001)
-    return layer
+            entropy = partial(F.cross_entropy, label_smoothing=self.recipe.label_smoothing)
+            heads = zip(self.classifiers, features.identity, strict=True)
+            return [entropy(classify(head, labels), labels) for classify, head in heads]
+        with torch.autocast(labels.device.type, enabled=False):  # distances need fp32
+            if name == "pair":  # on the whole descriptor, as a search compares it
+                return [losses.pair(features.descriptor.float(), labels)]
+            metric = [head.float() for head in features.metric]
+            if name == "sphere":
+                weighted = zip(metric, self.sphere_weights, strict=True)
+                return [losses.sphere(head, labels, weights) for head, weights in weighted]
+            loss = losses.METRIC_LOSSES.get(
+                name, partial(losses.triplet, margin=self.recipe.margin)
+            )
+            return [loss(head, labels) for head in metric]

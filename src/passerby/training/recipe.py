@@ -64,7 +64,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     losses: Losses = Losses()
     label_smoothing: Rate = 0.0
     margin: Amount = 0.3
-    classifier: Literal["plain", "mgn"] = "plain"
+    classifier: Literal["plain", "mgn", "cosine"] = "plain"
 
     optimiser: Literal["adam", "sgd", "muon"]
     lr: AboveZero

@@ -43,14 +43,20 @@ QUICK = Recipe(
     augment=Augmentation(pad=5),
     losses=Losses(triplet=0, pair=0.5),
     label_smoothing=0.1,
+    classifier="cosine",
     optimiser="muon",
-    lr=0.015,
+    lr=0.01,
+    vector_lr=3e-3,
     weight_decay=0.02,
     schedule="linear",
     warmup=0.05,
 )
-MSMG_SMALL = replace(QUICK, name="msmg-small", model=CONFIGS["msmg-small"])
-MHDNET_SMALL = replace(QUICK, name="mhdnet-small", model=CONFIGS["mhdnet-small"], frozen=())
+MSMG_SMALL = replace(
+    QUICK, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1"), batch=128
+)
+MHDNET_SMALL = replace(
+    QUICK, name="mhdnet-small", model=CONFIGS["mhdnet-small"], frozen=(), lr=0.005, vector_lr=1e-3
+)
 
 RECIPES = {r.name: r for r in (QUICK, MSMG_SMALL, MHDNET_SMALL, MSMG, MHDNET, VIT)}
 

@@ -1,0 +1,116 @@
+"""A run's folder: claimed by one run, trained into, and ended as a model folder."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import passerby.export  # noqa: F401  (names a missing extra now, not after hours of training)
+
+# isort: split
+import filelock
+import msgspec
+import torch
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import write_bytes
+from passerby.core.images import Pixels
+from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_manifest
+from passerby.core.progress import log
+from passerby.export.folder import write_model
+from passerby.models import build
+from passerby.models.weights import load_network
+from passerby.pictures.curves import save_curves
+from passerby.training.checkpoint import CHECKPOINT, read_notes
+from passerby.training.crops import decode_once
+from passerby.training.loop import MakeObjective, Trainer
+from passerby.training.recipe import Recipe, as_fields, flatten
+from passerby.training.sampler import Integers
+from passerby.training.team import join_team
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    recipe: Recipe
+    paths: Sequence[Path]
+    groups: Integers  # each picture's person, or its camera when adapting
+    start: Path | None = None  # a model folder to take the weights from
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for a run to resume. It survives a move to another machine."""
+        names = os.fsencode("/".join(path.name for path in self.paths))
+        digest = hashlib.sha256(names + self.groups.tobytes()).hexdigest()
+        settings = flatten(as_fields(self.recipe))
+        del settings["checkpoint_seconds"]
+        return settings | {
+            "data": f"{len(self.paths)} images #{digest[:12]}",
+            "starting model": self.start and read_manifest(self.start).fingerprint,
+        }
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder, unless it holds another run or model."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not join_team().leads:
+            yield
+            return
+        try:
+            lock = filelock.FileLock(self.folder / ".lock").acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise PasserbyError(
+                f"Another run is using {self.folder}: choose another --out."
+            ) from error
+        with lock:
+            self._check_same_run()
+            yield
+
+    def _check_same_run(self) -> None:
+        if not (self.folder / CHECKPOINT).exists():
+            check_vacant(self.folder)
+            return
+        identity = self.identity()
+        for key, earlier in read_notes(self.folder / CHECKPOINT)["identity"].items():
+            if identity.get(key) != earlier:
+                raise PasserbyError(
+                    f"{self.folder} holds a run whose {key} is {earlier}, not {identity.get(key)}: "
+                    "repeat its command to resume it, or choose another --out."
+                )
+
+    def fit(self, objective: MakeObjective) -> tuple[Trainer, Pixels]:
+        recipe, folder = self.recipe, self.folder
+        torch.manual_seed(recipe.seed)
+        fresh = self.start is None and not (folder / CHECKPOINT).exists()
+        network = build(recipe.model, pretrained=recipe.pretrained and fresh)
+        if self.start is not None:
+            load_network(self.start, into=network)
+        trainer = Trainer(recipe, network, objective, folder, self.identity())
+        crops = decode_once(self.paths, network.size, folder)
+        if trainer.team.leads:
+            write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
+        trainer.run(crops)
+        if trainer.team.leads:
+            save_curves(trainer.journal.rows, recipe.name, folder / "curves.png")
+        return trainer, crops
+
+    def export(self, trainer: Trainer, crops: Pixels, data: list[TrainingData]) -> Manifest:
+        log.info("Exporting and checking the ONNX graph.")
+        inherited = read_manifest(self.start).training_data if self.start else []
+        return write_model(
+            trainer.network,
+            self.folder,
+            crops,
+            architecture=msgspec.to_builtins(self.recipe.model),
+            training_data=list(dict.fromkeys(inherited + data)),
+            training={
+                "recipe": self.recipe.name,
+                "steps": trainer.journal.step,
+                "images": trainer.journal.images,
+                "minutes": round(trainer.journal.seconds / 60, 1),
+                "hardware": str(trainer.hardware),
+                "processes": trainer.team.size,
+            },
+        )
