@@ -8,8 +8,6 @@ import psycopg
 import pytest
 from servers import running_server
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 from passerby import Embedder, Gallery
 from passerby.cli import main
 from passerby.pictures.people import draw_dataset

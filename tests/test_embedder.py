@@ -90,7 +90,15 @@ assert main(["export", "default", "--out", "int8", "--int8", "--crops", "passerb
 
 def test_nothing_connects_or_leaves_an_id_and_search_needs_no_pytorch(tmp_path):
     (home := tmp_path / "home").mkdir()
-    quiet = ("CI", "TF_BUILD", "JENKINS_URL", "NNCF_CI", "ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME")
+    quiet = (
+        "CI",
+        "TF_BUILD",
+        "JENKINS_URL",
+        "NNCF_CI",
+        "HF_HUB_DISABLE_TELEMETRY",
+        "ORT_DISABLE_TELEMETRY",
+        "XDG_CACHE_HOME",
+    )
     environment = {k: v for k, v in os.environ.items() if k not in quiet} | {"HOME": str(home)}
     subprocess.run([sys.executable, "-c", TRAPPED], cwd=tmp_path, env=environment, check=True)
     assert not (tmp_path / "connected").exists()

@@ -1,7 +1,15 @@
 """Person re-identification: find a person in other cameras' pictures, from body and clothing."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+# These dependencies report home by default, and read their switches when they are imported.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# OpenVINO and NNCF have no switch, but use a do-nothing stand-in when this import fails.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 if TYPE_CHECKING:
     from passerby.core.errors import PasserbyError, UnreadableImageError

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 import passerby
-from passerby.cli import galleries, measuring, searching, training
+from passerby.cli import footage, galleries, measuring, research, searching, training
 from passerby.cli.output import NoteHandler, printable
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
@@ -27,6 +27,9 @@ for order, command in enumerate(
         searching.embed,
         searching.compare,
         galleries.index,
+        footage.serve,
+        footage.link,
+        footage.detect,
         galleries.forget,
         galleries.retain,
         galleries.reindex,
@@ -36,6 +39,9 @@ for order, command in enumerate(
         training.train,
         training.recipes,
         training.export,
+        research.adapt,
+        research.ablate,
+        research.explain,
     )
 ):
     app.command(command, sort_key=order)

@@ -27,3 +27,16 @@ Expand = Annotated[
         validator=validators.Number(gte=0, lte=100),
     ),
 ]
+Assignments = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--set",
+        help="Change one setting, as KEY=VALUE. Repeat for more.",
+        json_list=False,
+        show_default=False,
+    ),
+]
+DetectorName = Annotated[
+    str | None, Parameter(help="A transformers detection model, by name or folder.")
+]
+FrameNumber = Annotated[int | None, Parameter(help="The frame of a video, from 1.")]

@@ -1,5 +1,6 @@
 """Printing results and notes. File names and labels never reach the terminal as control codes."""
 
+import csv
 import json
 import logging
 import sys
@@ -18,6 +19,22 @@ class NoteHandler(logging.Handler):
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
+
+
+def print_csv(rows: list[dict[str, Any]], header_if_empty: list[str]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(rows[0] if rows else header_if_empty)
+    writer.writerows(map(_as_cell, row.values()) for row in rows)
+
+
+def _as_cell(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if isinstance(value, list | tuple):
+        value = " ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def print_table(rows: Sequence[Sequence[object]], file: TextIO | None = None) -> None:

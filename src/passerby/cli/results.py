@@ -1,11 +1,8 @@
 """Search results as a table, JSON or CSV."""
 
-import csv
-import sys
 from typing import TYPE_CHECKING, Any
 
-from passerby.cli.output import print_json, print_table, printable
-from passerby.core.spreadsheets import as_cell
+from passerby.cli.output import print_csv, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from passerby.jobs.searching import Result
@@ -23,9 +20,7 @@ def print_results_csv(results: list["Result"]) -> None:
         for result in results
         for rank, match in enumerate(result.matches, start=1)
     ]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(rows[0] if rows else ["query", "rank", "source", "score"])
-    writer.writerows(map(as_cell, row.values()) for row in rows)
+    print_csv(rows, ["query", "rank", "source", "score"])
 
 
 def print_results_table(results: list["Result"]) -> None:

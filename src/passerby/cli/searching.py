@@ -6,7 +6,18 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from passerby.cli.galleries import open_gallery
-from passerby.cli.options import Cameras, Expand, Flip, Json, Model, Rerank, Since, Until
+from passerby.cli.options import (
+    Cameras,
+    DetectorName,
+    Expand,
+    Flip,
+    FrameNumber,
+    Json,
+    Model,
+    Rerank,
+    Since,
+    Until,
+)
 from passerby.cli.output import print_json, printable
 from passerby.cli.results import print_results_csv, print_results_json, print_results_table
 from passerby.core.errors import PasserbyError
@@ -43,6 +54,10 @@ def search(
     top: Top = 10,
     sighting: list[int] | None = None,
     together: bool = False,
+    box: str | None = None,
+    pick: int | None = None,
+    frame: FrameNumber = None,
+    detector: DetectorName = None,
     rerank: Rerank = False,
     expand: Expand = 0,
     camera: Cameras = None,
@@ -58,7 +73,7 @@ def search(
     Parameters
     ----------
     queries
-        Crops of one person each, or folders of them.
+        Crops of one person each, or folders of them; or one whole photo or video.
     in_
         A folder of crops, a gallery file or a postgresql:// URL.
     top
@@ -67,12 +82,18 @@ def search(
         Search a gallery with one of its own sightings, by id. Repeat for more.
     together
         The queries all show one person: search once, with all of them.
+    box
+        The person in a whole photo or frame, as LEFT,TOP,WIDTH,HEIGHT in pixels.
+    pick
+        The person in a whole photo or frame, by their number in `passerby detect`.
     sheet
         Also save a picture of the results, as .png or .jpg.
     csv
         Print the result as CSV.
     """
-    from passerby.core.folders import IMAGE_SUFFIXES, find_images
+    from passerby.core.folders import IMAGE_SUFFIXES, find_images, is_video
+    from passerby.core.images import ImageLike
+    from passerby.jobs import picking
     from passerby.jobs.searching import make_queries, search_folder, search_gallery
     from passerby.jobs.sheets import check_sheet, save_results
     from passerby.runtime.embedder import Embedder
@@ -84,17 +105,24 @@ def search(
         raise PasserbyError("Choose one of --csv and --json.")
     if sheet:
         check_sheet(sheet, 1 if together else len(paths) + len(sightings), top, paths)
+    pictures: dict[str, ImageLike] = {str(path): path for path in paths}
+    if any(option is not None for option in (box, pick, frame)) or any(map(is_video, paths)):
+        if len(paths) != 1:
+            raise PasserbyError(
+                "A video, --box, --pick or --frame goes with exactly one query file."
+            )
+        pictures = {str(paths[0]): picking.pick(paths[0], frame, box, pick, detector)}
     if "://" not in in_ and (Path(in_).is_dir() or in_.lower().endswith(IMAGE_SUFFIXES)):
         if sightings or camera or since or until:
             raise PasserbyError(
                 "--sighting, --camera, --since and --until need a gallery: see `passerby index`."
             )
         embedder = Embedder(model)
-        wanted = make_queries(embedder, paths, [], together)
+        wanted = make_queries(embedder, pictures, [], together)
         results = search_folder(embedder, wanted, find_images([in_]), top, rerank, expand)
     else:
         with open_gallery(in_, model) as gallery:
-            wanted = make_queries(gallery.embedder, paths, sightings, together)
+            wanted = make_queries(gallery.embedder, pictures, sightings, together)
             results = search_gallery(
                 gallery,
                 wanted,

@@ -1,19 +1,12 @@
 """The commands that make models. They need the `train` extra."""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from passerby.cli.options import Holdout, Json
+from passerby.cli.options import Assignments, Holdout, Json
 from passerby.cli.output import print_json, print_scores, print_table, printable
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, read_dataset
 from passerby.datasets.splitting import hold_out
-
-Assignments = Annotated[
-    tuple[str, ...], Parameter(name="--set", json_list=False, show_default=False)
-]
 
 
 def train(
@@ -42,8 +35,6 @@ def train(
         A name from `passerby recipes`, or a recipe.json file.
     minutes
         Fit the schedule to this much training time. Export and scoring follow it.
-    settings
-        Change one setting, as KEY=VALUE. Repeat for more.
     model
         Fine-tune this model folder, or 'default', in place of the recipe's network.
     validate

@@ -12,7 +12,15 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"),
     *(".gif", ".ppm", ".pgm", ".avif", ".heic", ".heif"),
 )
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+    *(".wmv", ".asf", ".flv", ".ogv", ".3gp", ".h264", ".264", ".h265", ".hevc", ".y4m", ".dav"),
+)
 SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
+
+
+def is_video(path: Path) -> bool:
+    return path.name.lower().endswith(VIDEO_SUFFIXES)
 
 
 def entries(folder: StrPath) -> list[os.DirEntry[str]]:
@@ -22,25 +30,27 @@ def entries(folder: StrPath) -> list[os.DirEntry[str]]:
     return sorted(visible, key=lambda entry: entry.name)
 
 
-def images_in(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def images_in(
+    folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES, _above: frozenset[Path] = frozenset()
+) -> Iterator[Path]:
     """Every picture below a folder, in a fixed order."""
     real = folder.resolve()
     if real in _above:  # a link back up the tree
         return
     for entry in entries(folder):
         if entry.is_dir():
-            yield from images_in(folder / entry.name, _above | {real})
-        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+            yield from images_in(folder / entry.name, suffixes, _above | {real})
+        elif entry.name.lower().endswith(suffixes):
             yield folder / entry.name
 
 
-def find_images(paths: Iterable[StrPath]) -> list[Path]:
+def find_images(paths: Iterable[StrPath], suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
     """The given files and the pictures below the given folders, each once."""
     found: list[Path] = []
     for path in map(Path, paths):
         if not path.exists():
             raise PasserbyError(f"{path} does not exist: check the path.")
-        inside = list(images_in(path)) if path.is_dir() else [path]
+        inside = list(images_in(path, suffixes)) if path.is_dir() else [path]
         if not inside:
             raise PasserbyError(f"{path} holds no pictures: give a folder of JPEG or PNG crops.")
         found += inside

@@ -6,6 +6,7 @@ import stat
 import struct
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from passerby.core.errors import UnreadableImageError
 from passerby.core.files import StrPath
 
 Pixels = NDArray[np.uint8]
-ImageLike = StrPath | Image.Image | Pixels
+ImageLike = StrPath | bytes | Image.Image | Pixels
 Size = tuple[int, int]  # height, width
 
 MAX_PIXELS = 80_000_000
@@ -49,8 +50,10 @@ def open_picture(image: ImageLike, at_least: int | None = None) -> Image.Image:
             return _as_displayed(_from_array(image))
         if isinstance(image, Image.Image):
             return _as_displayed(image)
+        if isinstance(image, bytes):
+            return _decode(io.BytesIO(image), at_least)
         if not isinstance(image, str | os.PathLike):
-            raise ValueError("give a path, a PIL image or an RGB uint8 array")
+            raise ValueError("give a path, a file's bytes, a PIL image or an RGB uint8 array")
         return _from_file(Path(image), at_least)
     except UnidentifiedImageError:
         cause = f"it is not a picture in one of the formats {', '.join(FORMATS)}"
@@ -61,30 +64,26 @@ def open_picture(image: ImageLike, at_least: int | None = None) -> Image.Image:
     raise UnreadableImageError(describe(image), cause)
 
 
-def open_thumbnail(jpeg: bytes) -> Image.Image:
-    """Opened and not yet decoded, so that `load_crop` reports any damage."""
-    try:
-        return Image.open(io.BytesIO(jpeg), formats=("JPEG",))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise UnreadableImageError("a stored thumbnail", "it is damaged") from error
-
-
 def describe(image: object) -> str:
     if isinstance(image, str | os.PathLike):
         return str(image)
-    return f"the given {type(image).__name__}"
+    return "the given picture"
 
 
 def _from_file(path: Path, at_least: int | None) -> Image.Image:
     if not stat.S_ISREG(path.stat().st_mode):
         raise ValueError("it is not a file")
     with path.open("rb") as file:
-        picture = Image.open(file, formats=FORMATS)
-        if picture.width * picture.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        if at_least:
-            picture.draft(None, (at_least, at_least))
-        return _as_displayed(picture)
+        return _decode(file, at_least)
+
+
+def _decode(file: BinaryIO, at_least: int | None) -> Image.Image:
+    picture = Image.open(file, formats=FORMATS)
+    if picture.width * picture.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if at_least:
+        picture.draft(None, (at_least, at_least))
+    return _as_displayed(picture)
 
 
 def _from_array(array: Pixels) -> Image.Image:

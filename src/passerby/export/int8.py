@@ -2,9 +2,6 @@
 
 import logging
 
-import passerby.runtime.intel  # noqa: F401  (turns off NNCF's telemetry)
-
-# isort: split
 import nncf
 import onnx
 

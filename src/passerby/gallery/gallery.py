@@ -5,7 +5,7 @@ import time as clock
 from collections.abc import Iterable, Sequence, Sized
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.folders import images_in
-from passerby.core.images import ImageLike
+from passerby.core.images import ImageLike, Pixels
 from passerby.core.times import Duration, Moment, as_datetime, seconds, timestamp
 from passerby.gallery.crops import Options, commit, index_crops
 from passerby.gallery.ledger import Ledger, Settings
@@ -34,6 +34,9 @@ from passerby.retrieval.calibration import gallery_threshold
 from passerby.retrieval.shortlist import SHORTLIST, rank
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder, Images, as_many
+
+if TYPE_CHECKING:
+    from passerby.video.detections import BoxSource
 
 Cameras = str | Iterable[str] | None
 Sources = StrPath | Iterable[StrPath]
@@ -77,12 +80,7 @@ class Gallery:
         thumbnails: bool = True,
     ) -> Indexed:
         """Add crops: files, folders, PIL images or arrays. Adding one again changes nothing."""
-        options = Options(
-            checked_name("camera", camera),
-            checked_name("label", label),
-            None if time is None else timestamp(time),
-            thumbnails,
-        )
+        options = _options(camera, label, time, thumbnails)
         many = as_many(images)
         pictures: Iterable[ImageLike] = (picture for image in many for picture in _expand(image))
         if isinstance(many, Sized):
@@ -90,6 +88,26 @@ class Gallery:
         return index_crops(
             self.ledger, pictures, len(pictures) if isinstance(pictures, Sized) else 0, options
         )
+
+    def add_video(
+        self,
+        path: StrPath,
+        detections: "StrPath | BoxSource | None" = None,
+        *,
+        camera: str | None = None,
+        label: str | None = None,
+        time: Moment | None = None,
+        fps: float | None = None,
+        thumbnails: bool = True,
+    ) -> Indexed:
+        """Add a sighting for each track in a video, or in a folder of frames taken at `fps`.
+
+        `detections` is a MOT file or a `Detector`. `time` is when the footage starts.
+        """
+        from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
+
+        options = _options(camera, label, time, thumbnails)
+        return index_video(self.ledger, Path(path), detections, fps, options)
 
     def add_vectors(
         self,
@@ -225,7 +243,7 @@ class Gallery:
             if like is None:
                 return ids
             self.ledger.check_model(settings)
-            ids = self._alike(ids, examples, min_score)
+            ids = self._alike(ids, examples, self._pair_threshold(min_score))
         self.ledger.note_search(len(ids))
         return ids
 
@@ -248,6 +266,37 @@ class Gallery:
         with self.ledger.reading():
             entries = self._store.entries(ids)
         return [Sighting(**_fields(number, entries[number])) for number in ids if number in entries]
+
+    def link(self, sighting: Ids, min_score: float | None = None) -> list[list[Sighting]]:
+        """Group sightings into people, each in order of time. Two in one frame never join."""
+        from passerby.retrieval.linking import Span, link
+
+        with self.ledger.reading() as settings:
+            if min_score is None:
+                self.ledger.check_model(settings)
+            found = sorted(
+                self._store.entries(_ids(sighting)).items(), key=lambda e: (e[1].time, e[0])
+            )
+        sightings = [Sighting(**_fields(number, entry)) for number, entry in found]
+        spans = [
+            Span(s.source, int(s.track[0][0]), int(s.track[-1][0])) if s.track else None
+            for s in sightings
+        ]
+        vectors = np.array([entry.vector for _, entry in found])
+        numbers = link(vectors, spans, self._pair_threshold(min_score), adaptive=min_score is None)
+        people: dict[int, list[Sighting]] = {}
+        for number, member in zip(numbers, sightings, strict=True):
+            people.setdefault(number, []).append(member)
+        return list(people.values())
+
+    def frame(self, sighting: int) -> Pixels:
+        """The whole frame or picture that a sighting came from, if its file is unchanged."""
+        from passerby.gallery.videos import whole_frame
+
+        with self.ledger.reading():
+            self._stored_vectors(_ids(sighting))
+            entry = self._store.entries([sighting])[sighting]
+        return whole_frame(entry)
 
     def cameras(self) -> dict[str | None, int]:
         """How many sightings each camera has."""
@@ -331,20 +380,30 @@ class Gallery:
             return None
         return gallery_threshold(manifest.calibration, settings["count"])
 
-    def _alike(self, ids: list[int], examples: list[Floats], floor: float | None) -> list[int]:
+    def _pair_threshold(self, given: float | None) -> float:
+        if given is not None:
+            if not -1 <= given <= 1:
+                raise PasserbyError(f"The minimum score is {given}: give a cosine, from -1 to 1.")
+            return given
+        if self.embedder.manifest.calibration is None:
+            raise PasserbyError("The model has no threshold: give --min-score, or calibrate it.")
+        return self.embedder.manifest.calibration.threshold
+
+    def _alike(self, ids: list[int], examples: list[Floats], floor: float) -> list[int]:
         """An exact scan: an erasure must not miss what an index might."""
-        if floor is None:
-            if self.embedder.manifest.calibration is None:
-                raise PasserbyError(
-                    "The model has no threshold: give --min-score, or calibrate it."
-                )
-            floor = self.embedder.manifest.calibration.threshold
         alike: list[int] = []
         for chunk in chunks(ids if examples else []):
             found, vectors = self._store.vectors(chunk)
             scores = (vectors @ np.stack(examples).T).max(axis=1)
             alike += [found[row] for row in np.flatnonzero(scores >= floor)]
         return alike
+
+
+def _options(
+    camera: str | None, label: str | None, time: Moment | None, thumbnails: bool
+) -> Options:
+    moment = None if time is None else timestamp(time)
+    return Options(checked_name("camera", camera), checked_name("label", label), moment, thumbnails)
 
 
 def _expand(image: ImageLike) -> Iterable[ImageLike]:
@@ -381,4 +440,5 @@ def _fields(number: int, entry: Entry) -> dict[str, Any]:
         "frame": entry.details.get("frame"),
         "box": box and tuple(box),
         "thumbnail": entry.thumbnail,
+        "track": entry.details.get("track", []),
     }

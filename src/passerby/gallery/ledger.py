@@ -123,6 +123,7 @@ class Ledger:
         erased = self.store.delete(ids) if ids else 0
         if erased:
             self.store.set(count=self.store.settings()["count"] - erased)
+            self.store.drop_emptied_videos()
             self.note_erasure(action, erased)
         return erased
 

@@ -36,13 +36,14 @@ class Sighting:
     frame: int | None = None  # of its best crop, from 1
     box: Box | None = None
     thumbnail: bytes | None = field(default=None, repr=False)  # JPEG
+    track: list[list[float]] = field(default_factory=list, repr=False)  # rows of frame and box
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields that JSON can hold."""
+        """The fields for a table or JSON: all but the thumbnail and the track."""
         return {
             name: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
             for name, value in vars(self).items()
-            if name != "thumbnail"
+            if name not in ("thumbnail", "track")
         }
 
 
@@ -63,13 +64,19 @@ class Scope(NamedTuple):
 
 @dataclass
 class Indexed:
-    """What became of each file given to `Gallery.add`."""
+    """What indexing did. `added` and `replaced` count sightings, and `unchanged` counts files."""
 
     added: int = 0
     replaced: int = 0
     unchanged: int = 0
     expired: int = 0  # already older than the retention period
     unreadable: dict[str, str] = field(default_factory=dict)  # source: cause
+    damaged: dict[str, str] = field(default_factory=dict)  # videos indexed as far as they decode
+
+    def __add__(self, other: "Indexed") -> "Indexed":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        merged: list[Any] = [a | b if isinstance(a, dict) else a + b for a, b in pairs]
+        return Indexed(*merged)
 
 
 class LogEntry(NamedTuple):

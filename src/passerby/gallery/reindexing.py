@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.images import load_crop, open_thumbnail
+from passerby.core.images import load_crop
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import log, track
 from passerby.gallery.crops import file_stamp
@@ -42,7 +42,7 @@ def reindex(ledger: Ledger) -> int:
                 f"Sighting {number} has no thumbnail, and its source {entry.source} is gone, has "
                 "changed or is not a crop: restore it or forget the sighting. Nothing was changed."
             )
-        return number, embedder.embed_crop(load_crop(open_thumbnail(entry.thumbnail), size)), True
+        return number, embedder.embed_crop(load_crop(entry.thumbnail, size)), True
 
     rows: dict[int, int] = {}
     vectors = np.empty((len(ids), embedder.dimensions), np.float32)

@@ -20,6 +20,9 @@ SHARED_TABLES = (
     "CREATE TABLE passerby_settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE passerby_log (
         time DOUBLE PRECISION NOT NULL, action TEXT NOT NULL, sightings BIGINT NOT NULL)""",
+    # How far each video is indexed. It holds hashes, and no name.
+    """CREATE TABLE passerby_videos (key TEXT PRIMARY KEY, source_key BIGINT,
+        version TEXT NOT NULL, names TEXT NOT NULL, next BIGINT NOT NULL)""",
 )
 SHARED_INDEXES = (
     "CREATE INDEX passerby_by_source ON passerby_sightings (source_key)",
@@ -124,6 +127,12 @@ class Store(ABC):
     def log(self, rows: Iterable[LogRow]) -> None:
         for row in rows:
             self.query("INSERT INTO passerby_log VALUES (?, ?, ?)", row)
+
+    def drop_emptied_videos(self) -> None:
+        self.query(
+            "DELETE FROM passerby_videos WHERE source_key IS NOT NULL AND NOT EXISTS (SELECT 1 "
+            "FROM passerby_sightings s WHERE s.source_key = passerby_videos.source_key)"
+        )
 
     def older_than(self, cutoff: float) -> list[int]:
         return [

@@ -27,14 +27,18 @@ def remembering(embed: Embed) -> Embed:
     return lookup
 
 
+def check_scorable(dataset: Dataset) -> None:
+    if not dataset.query or not dataset.gallery:
+        raise PasserbyError(
+            f"{dataset.name} has no query or no gallery pictures to score with: "
+            "add some, or for data without a split give --holdout 1."
+        )
+
+
 def score(dataset: Dataset, embed: Embed, *, multi_query: bool = False, **protocol: Any) -> Scores:
     """`protocol` goes to `evaluate`."""
     query, gallery = dataset.query, dataset.gallery
-    if not query or not gallery:
-        raise PasserbyError(
-            f"{dataset.name} has no {'gallery' if query else 'query'} pictures to score with: "
-            "add some, or for data without a split give --holdout 1."
-        )
+    check_scorable(dataset)
     views = _views(dataset) if multi_query else [[crop] for crop in query]
     paths = list(dict.fromkeys(crop.path for crops in (gallery, *views) for crop in crops))
     row = {path: index for index, path in enumerate(paths)}

@@ -1,13 +1,13 @@
 """Searching a folder of crops or a gallery."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.images import ImageLike, open_thumbnail
+from passerby.core.images import ImageLike
 from passerby.core.progress import log
 from passerby.datasets.names import parse_name
 from passerby.datasets.records import JUNK
@@ -18,7 +18,6 @@ from passerby.runtime.embedder import Embedder
 
 if TYPE_CHECKING:
     from passerby.gallery.gallery import Gallery
-    from passerby.gallery.records import Sighting
 
 DISTRACTOR = "0000"
 
@@ -61,11 +60,14 @@ def embed_readable(
 
 
 def make_queries(
-    embedder: Embedder, paths: Sequence[Path], sightings: Sequence[int], together: bool
+    embedder: Embedder, pictures: Mapping[str, ImageLike], sightings: Sequence[int], together: bool
 ) -> list[Query]:
-    vectors = embedder.embed(paths) if paths else None
+    vectors = embedder.embed([*pictures.values()]) if pictures else None
     queries = [
-        *(Query(str(p), p, None if vectors is None else vectors[[i]]) for i, p in enumerate(paths)),
+        *(
+            Query(name, picture, None if vectors is None else vectors[[i]])
+            for i, (name, picture) in enumerate(pictures.items())
+        ),
         *(Query(f"sighting {number}", None, None, [number]) for number in sightings),
     ]
     return [queries[0]._replace(vectors=vectors, sightings=sightings)] if together else queries
@@ -103,14 +105,14 @@ def search_gallery(
     for query in queries:
         found = gallery.search(top=top, vectors=query.vectors, sighting=query.sightings, **options)
         matches = [m.as_dict() | {"same_id": _same_id(query.name, m.source)} for m in found]
-        picture = query.picture or next(map(stored_picture, gallery.get(query.sightings)), None)
-        results.append(Result(query.name, picture, matches, [*map(stored_picture, found)]))
+        # Thumbnails only: the paths in a stranger's gallery are not ours to open.
+        picture = (
+            query.picture
+            if query.picture is not None
+            else gallery.get(query.sightings)[0].thumbnail
+        )
+        results.append(Result(query.name, picture, matches, [m.thumbnail for m in found]))
     return results
-
-
-def stored_picture(sighting: "Sighting") -> ImageLike | None:
-    """Only what the gallery holds: the paths in a stranger's gallery are not ours to open."""
-    return open_thumbnail(sighting.thumbnail) if sighting.thumbnail else None
 
 
 def _same_id(query: str, match: str) -> bool | None:

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from passerby.core.boxes import cut
 from passerby.core.errors import PasserbyError
+from passerby.core.images import Pixels
 from passerby.core.progress import log
-from passerby.jobs.searching import Result, stored_picture
+from passerby.jobs.searching import Result
 from passerby.pictures.saving import check_picture_name, save_picture
 from passerby.pictures.sheet import MAX_COLUMNS, MAX_ROWS, Tile, Verdict, rank_sheet, tile_sheet
 
@@ -21,11 +23,11 @@ def check_sheet(path: Path, rows: int, columns: int, queries: list[Path]) -> Non
     check_picture_name(path)
     if rows > MAX_ROWS or columns > MAX_COLUMNS:
         raise PasserbyError(
-            f"A sheet holds up to {MAX_ROWS} queries with {MAX_COLUMNS} matches each, "
-            f"not {rows} with {columns}: search for fewer."
+            f"A sheet holds up to {MAX_ROWS} rows of {MAX_COLUMNS} results, "
+            f"not {rows} of {columns}: ask for fewer."
         )
     if path.exists() and any(map(path.samefile, queries)):
-        raise PasserbyError(f"The sheet would overwrite the query {path}: choose another name.")
+        raise PasserbyError(f"The sheet would overwrite the input {path}: choose another name.")
 
 
 def save_results(results: list[Result], path: Path) -> None:
@@ -47,11 +49,21 @@ def _tile(match: dict[str, Any], picture: Any) -> Tile:
 
 def save_sightings(gallery: "Gallery", ids: list[int], path: Path) -> None:
     tiles = [
-        Tile(stored_picture(found), Path(found.source).name, f"#{found.id}")
+        Tile(found.thumbnail, Path(found.source).name, f"#{found.id}")
         for found in gallery.get(ids[: MAX_ROWS * COLUMNS])
     ]
-    rows = [tiles[start : start + COLUMNS] for start in range(0, len(tiles), COLUMNS)]
     save_picture(
-        tile_sheet(rows, f"{len(tiles):,} of the {len(ids):,} sightings that match."), path
+        tile_sheet(_wrapped(tiles), f"{len(tiles):,} of the {len(ids):,} sightings that match."),
+        path,
     )
     log.info(f"Saved the sheet to {path}. It shows these people: delete it after use.")
+
+
+def save_people(picture: Pixels, boxes: list[list[float]], path: Path) -> None:
+    tiles = [Tile(cut(picture, box), "", f"pick {n}") for n, box in enumerate(boxes, start=1)]
+    save_picture(tile_sheet(_wrapped(tiles), "The people found, from left to right."), path)
+    log.info(f"Saved the sheet to {path}.")
+
+
+def _wrapped(tiles: list[Tile]) -> list[list[Tile]]:
+    return [tiles[start : start + COLUMNS] for start in range(0, len(tiles), COLUMNS)]

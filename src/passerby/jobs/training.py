@@ -36,11 +36,15 @@ def resolve_recipe(name: str, assignments: Sequence[str], start: StrPath | None 
     """A recipe with its changes. A model to fine-tune brings its own network."""
     recipe = load_recipe(name)
     if start is not None and recipe.name == name:  # a recipe file is taken as it is
-        config = parse_config(read_manifest(model_folder(start)).architecture)
-        frozen = recipe.frozen if type(config) is type(recipe.model) else ()
-        rate = recipe.lr * FINE_TUNING_RATE
-        recipe = msgspec.structs.replace(recipe, model=config, frozen=frozen, lr=rate)
+        slower = msgspec.structs.replace(recipe, lr=recipe.lr * FINE_TUNING_RATE)
+        recipe = on_model(slower, model_folder(start))
     return override(recipe, assignments)
+
+
+def on_model(recipe: Recipe, folder: Path) -> Recipe:
+    config = parse_config(read_manifest(folder).architecture)
+    frozen = recipe.frozen if type(config) is type(recipe.model) else ()
+    return msgspec.structs.replace(recipe, model=config, frozen=frozen)
 
 
 def supervised_run(

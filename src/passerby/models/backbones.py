@@ -1,9 +1,6 @@
 """Pretrained ResNets and vision transformers, by timm name."""
 
-import os
 from typing import Any, cast
-
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when huggingface_hub is imported
 
 import timm
 import torch

@@ -52,21 +52,23 @@ def tile_sheet(rows: Sequence[Sequence[Tile]], title: str, first_gap: int = 0) -
                 (left, top, right - 1, bottom - 1),
                 COLOURS[tile.verdict] if column or not first_gap else "#222222",
             )
-            sheet.paste(_thumbnail(tile.image, small), (left + FRAME, top + FRAME))
+            sheet.paste(thumbnail(tile.image), (left + FRAME, top + FRAME))
             draw.text((left, bottom + 2), f"{tile.caption} {WORDS[tile.verdict]}", "#111111", font)
-            name = "".join(c if c.isprintable() else "?" for c in tile.name[:40])
-            while small.getlength(name) > right - left + GAP / 2:
-                name = name.removesuffix("…")[:-1] + "…"
-            draw.text((left, bottom + 18), name, "#666666", small)
+            draw.text((left, bottom + 18), fitted(tile.name, small, CELL[1] - 4), "#666666", small)
     return sheet
 
 
-def _thumbnail(
-    image: ImageLike | None, font: ImageFont.FreeTypeFont | ImageFont.ImageFont
-) -> Image.Image:
+def fitted(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int) -> str:
+    text = "".join(character if character.isprintable() else "?" for character in text[:60])
+    while font.getlength(text) > width:
+        text = text.removesuffix("…")[:-1] + "…"
+    return text
+
+
+def thumbnail(image: ImageLike | None) -> Image.Image:
     if image is not None:
-        with suppress(UnreadableImageError):  # a stored sighting can outlive its file
+        with suppress(UnreadableImageError):
             return Image.fromarray(load_crop(image, CROP))
     blank = Image.new("RGB", CROP[::-1], "#eeeeee")
-    ImageDraw.Draw(blank).text((CROP[1] / 2, CROP[0] / 2), "no picture", "#666666", font, "mm")
+    ImageDraw.Draw(blank).text((CROP[1] / 2, CROP[0] / 2), "no picture", "#666666", anchor="mm")
     return blank

@@ -25,7 +25,7 @@ def as_many(images: Images) -> Iterable[ImageLike]:
     """One picture becomes a list of one."""
     if isinstance(images, np.ndarray):
         return images if images.ndim == 4 else [images]
-    return [images] if isinstance(images, str | os.PathLike | Image.Image) else images
+    return [images] if isinstance(images, str | bytes | os.PathLike | Image.Image) else images
 
 
 def snapshot(image: ImageLike) -> ImageLike:

@@ -21,7 +21,7 @@ class Engine:
     """
 
     def __init__(self, graph: bytes, size: Size, precision: Precision, batch: int = 1) -> None:
-        from passerby.runtime.intel import openvino  # slow, and many commands never embed
+        import openvino  # slow, and many commands never embed
 
         core = openvino.Core()
         # Never fp16, OpenVINO's choice on Arm: channel attention overflows it.

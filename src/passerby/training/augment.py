@@ -1,4 +1,4 @@
-"""Flip, shift and erase, with separate draws for each image of a batch."""
+"""Flip, shift, relight and erase, with separate draws for each image of a batch."""
 
 import torch
 from torch import Tensor
@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from passerby.models.network import Network
 from passerby.training.recipe import Augmentation
 
+WHITE_BALANCE_POWER = 0.3
 ERASE_ASPECT = 0.3  # height over width lies between this and its inverse
 ERASE_TRIES = 10  # rectangles drawn for each image; the first that fits is used
 
@@ -14,7 +15,8 @@ ERASE_TRIES = 10  # rectangles drawn for each image; the first that fits is used
 def augment(crops: Tensor, settings: Augmentation, network: Network) -> Tensor:
     """B×H×W×3 uint8 to the network's normalised B×3×H×W, channels-last in memory."""
     crops = flip_and_shift(crops, settings.flip, settings.pad)
-    images = network.normalise(crops.permute(0, 3, 1, 2) / 255)
+    images = crops.permute(0, 3, 1, 2) / 255
+    images = network.normalise(relight(images, settings.colour) if settings.colour else images)
     fill = torch.randn_like(images) if settings.erase_fill == "noise" else images.new_zeros(())
     return torch.where(erased_areas(crops, settings)[:, None], fill, images)
 
@@ -29,6 +31,16 @@ def flip_and_shift(crops: Tensor, flip: float, pad: int) -> Tensor:
     mirrored = torch.rand(count, device=device) < flip
     shifted[mirrored] = shifted[mirrored].flip(2)
     return shifted
+
+
+def relight(images: Tensor, strength: float) -> Tensor:
+    """As another camera might see it. Hue stays, because clothing's colour is the evidence."""
+    draws = 1 + strength * (2 * torch.rand(len(images), 6, 1, 1, device=images.device) - 1)
+    brightness, contrast, saturation, balance = draws.split([1, 1, 1, 3], dim=1)
+    grey = images.mean(1, keepdim=True)
+    images = torch.lerp(grey, images, saturation)
+    images = torch.lerp(grey.mean((2, 3), keepdim=True), images, contrast)
+    return (images * (brightness * balance**WHITE_BALANCE_POWER)).clamp(0, 1)
 
 
 def erased_areas(crops: Tensor, settings: Augmentation) -> Tensor:

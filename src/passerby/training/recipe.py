@@ -25,6 +25,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Augmentation(Settings, frozen=True, kw_only=True):
     flip: Share = 0.5
     pad: Annotated[int, Meta(ge=0)] = 0  # pixels added on each side before a random crop
+    colour: Share = 0.0  # the largest relative change of brightness, contrast and saturation
     erase: Share = 0.5
     erase_area: tuple[Share, Share] = (0.02, 1 / 3)
     erase_fill: Literal["mean", "noise"] = "mean"

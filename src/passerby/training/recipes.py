@@ -57,6 +57,15 @@ MSMG_SMALL = replace(
 MHDNET_SMALL = replace(
     QUICK, name="mhdnet-small", model=CONFIGS["mhdnet-small"], frozen=(), lr=0.005, vector_lr=1e-3
 )
+ADAPT = replace(
+    QUICK,
+    name="adapt",
+    frozen=(),
+    epochs=30,
+    lr=0.004,
+    vector_lr=1e-3,
+    augment=Augmentation(pad=5, colour=0.3),
+)
 
 RECIPES = {r.name: r for r in (QUICK, MSMG_SMALL, MHDNET_SMALL, MSMG, MHDNET, VIT)}
 

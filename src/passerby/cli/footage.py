@@ -1,0 +1,147 @@
+"""The commands for people in footage."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from passerby.cli.galleries import open_gallery
+from passerby.cli.options import (
+    Cameras,
+    DetectorName,
+    FrameNumber,
+    GalleryName,
+    Json,
+    Model,
+    Since,
+    Until,
+)
+from passerby.cli.output import print_csv, print_json, print_table
+from passerby.core.errors import PasserbyError
+from passerby.core.progress import log
+
+
+def detect(
+    picture: Path,
+    /,
+    *,
+    frame: FrameNumber = None,
+    sheet: Path | None = None,
+    detector: DetectorName = None,
+    json: Json = False,
+) -> None:
+    """Number the people in a photo or a video frame, for `search --pick`.
+
+    Parameters
+    ----------
+    picture
+        A photo or a video.
+    sheet
+        Also save their crops, as .png or .jpg.
+    """
+    from passerby.jobs.picking import people_in, scene
+    from passerby.jobs.sheets import check_sheet, save_people
+
+    if sheet:
+        check_sheet(sheet, 1, 1, [picture])
+    pixels = scene(picture, frame)
+    boxes = people_in(pixels, detector)
+    if json:
+        print_json([{"pick": number, "box": box} for number, box in enumerate(boxes, start=1)])
+    else:
+        print_table(
+            [
+                ["pick", "left", "top", "width", "height"],
+                *([n, *box] for n, box in enumerate(boxes, 1)),
+            ]
+        )
+    if sheet and boxes:
+        save_people(pixels, boxes, sheet)
+
+
+def link(
+    gallery: GalleryName,
+    /,
+    *,
+    camera: Cameras = None,
+    since: Since = None,
+    until: Until = None,
+    min_score: float | None = None,
+    timeline: Path | None = None,
+    mot: Path | None = None,
+    csv: bool = False,
+    model: Model = "default",
+    json: Json = False,
+) -> None:
+    """Group a gallery's sightings into people, across gaps and cameras.
+
+    Parameters
+    ----------
+    min_score
+        How alike two groups must be to join. The default comes from the model's threshold.
+    timeline
+        Also save each person's path by camera, as .png or .jpg.
+    mot
+        Also save MOT text into this folder, a file for each video.
+    csv
+        Print the result as CSV.
+    """
+    from passerby.jobs.paths import save_mot, save_timeline
+    from passerby.jobs.sheets import check_sheet
+
+    if csv and json:
+        raise PasserbyError("Choose one of --csv and --json.")
+    if timeline:
+        check_sheet(timeline, 1, 1, [])
+    with open_gallery(gallery, model) as opened:
+        people = opened.link(opened.find(camera=camera, since=since, until=until), min_score)
+    rows = [{"person": n} | s.as_dict() for n, sightings in enumerate(people, 1) for s in sightings]
+    if json:
+        print_json(
+            [{"person": n, "sightings": [s.as_dict() for s in p]} for n, p in enumerate(people, 1)]
+        )
+    elif csv:
+        print_csv(rows, ["person", "id", "source"])
+    else:
+        cells = [
+            [
+                n,
+                s.id,
+                s.camera or "",
+                f"{s.time:%Y-%m-%d %H:%M:%S}",
+                f"{s.end or s.time:%H:%M:%S}",
+                s.source,
+            ]
+            for n, sightings in enumerate(people, 1)
+            for s in sightings
+        ]
+        print_table([["person", "sighting", "camera", "from", "to", "source"], *cells])
+    log.info(f"{len(rows):,} sightings look like {len(people):,} people. Check each link by eye.")
+    if timeline and people:
+        save_timeline(people, timeline)
+    if mot:
+        save_mot(people, mot)
+
+
+def serve(
+    gallery: GalleryName,
+    /,
+    *,
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65_535))] = 8750,
+    no_token: bool = False,
+    model: Model = "default",
+) -> None:
+    """Search a gallery from a page and a JSON API, on this machine only.
+
+    Parameters
+    ----------
+    port
+        The port on 127.0.0.1, or 0 for any free one.
+    no_token
+        Let every program and user on this machine in. Without it, the token is PASSERBY_TOKEN or
+        a new random one.
+    """
+    from passerby.web.server import run
+
+    with open_gallery(gallery, model) as opened:
+        run(opened, port, no_token)

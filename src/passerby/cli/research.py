@@ -1,0 +1,141 @@
+"""The commands that adapt, ablate and explain."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from passerby.cli.options import Assignments, Holdout, Json, Model
+from passerby.cli.output import print_json, print_table
+from passerby.core.progress import log
+from passerby.datasets import HOLDOUT, read_dataset
+
+TILES_IN_A_ROW = 12
+
+
+def adapt(
+    folder: Path,
+    /,
+    *,
+    out: Path,
+    minutes: float | None = None,
+    settings: Assignments = (),
+    model: Model = "default",
+    json: Json = False,
+) -> None:
+    """Adapt a model to a site's unlabelled crops. Run the same command again to resume.
+
+    Parameters
+    ----------
+    folder
+        Crops of many people. Its sub-folders, if it has any, are cameras.
+    out
+        The run's folder, which ends as a model folder.
+    minutes
+        Fit the schedule to this much training time.
+    """
+    from passerby.jobs import adapting
+
+    timed = () if minutes is None else (f"minutes={minutes}",)
+    if manifest := adapting.adapt(folder, out, model, (*settings, *timed)):
+        log.info(f"The model is in {out}. It has no threshold until you run `passerby calibrate`.")
+        if json:
+            print_json({"model": str(out), "training": manifest.training})
+
+
+def ablate(
+    data: Path,
+    /,
+    *,
+    table: str,
+    out: Path,
+    size: Literal["small", "full"] = "small",
+    steps: int | None = None,
+    seeds: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
+    settings: Assignments = (),
+    holdout: Holdout = HOLDOUT,
+    json: Json = False,
+) -> None:
+    """Rerun one table of a paper. Run the same command again to resume.
+
+    Parameters
+    ----------
+    data
+        A benchmark's folder, a folder for each person, or a CSV table.
+    table
+        msmg-2 to msmg-6, mhdnet-2 to mhdnet-5, or mhdnet-fusion.
+    out
+        The folder for the runs, the table and its plot.
+    size
+        The small recipe, for a CPU, or the paper's.
+    steps
+        Training steps for each row. Without it, the recipe's epochs.
+    seeds
+        Runs for each row.
+    """
+    from passerby.jobs import ablating
+
+    dataset = read_dataset(data, holdout)
+    log.info(dataset.summary())
+    assignments = settings if steps is None else (*settings, f"steps={steps}")
+    result = ablating.ablate(
+        dataset, table, out, small=size == "small", seeds=seeds, assignments=assignments
+    )
+    if result is None:
+        return
+    log.info(f"Saved {table}.md, .json and .png in {out}.")
+    if json:
+        print_json(result)
+    else:
+        print_table(ablating.table_cells(result))
+
+
+def explain(
+    images: list[Path], /, *, out: Path, model: tuple[str, ...] = ("default",), json: Json = False
+) -> None:
+    """Draw where models look: the parts whose covering moves the vector most.
+
+    Parameters
+    ----------
+    images
+        Crops, or folders of them.
+    out
+        The picture to save, as .png or .jpg.
+    model
+        A model folder, or 'default'. Repeat for several side by side.
+    """
+    from passerby.core.folders import find_images
+    from passerby.jobs.sheets import check_sheet
+    from passerby.pictures.heat import overlay
+    from passerby.pictures.saving import save_picture
+    from passerby.pictures.sheet import Tile, tile_sheet
+    from passerby.runtime.embedder import Embedder
+    from passerby.runtime.occlusion import occlusion_map
+
+    paths = find_images(images)
+    check_sheet(out, len(paths), len(model), paths)
+    embedders = {name: Embedder(name) for name in model}
+    maps = [{name: occlusion_map(e, path) for name, e in embedders.items()} for path in paths]
+    groups = [
+        [
+            Tile(path, path.name, "picture"),
+            *(
+                Tile(overlay(path, heat), Path(name).name, f"{heat.max():.3f}")
+                for name, heat in heats.items()
+            ),
+        ]
+        for path, heats in zip(paths, maps, strict=True)
+    ]
+    abreast = max(1, TILES_IN_A_ROW // len(groups[0]))
+    rows = [[*chain(*groups[i : i + abreast])] for i in range(0, len(groups), abreast)]
+    title = "Yellow: covering this part moves the vector most. The figure is that fall in cosine."
+    save_picture(tile_sheet(rows, title), out)
+    log.info(f"Saved {out}.")
+    if json:
+        print_json(
+            [
+                {"image": str(path), "maps": {name: heat.tolist() for name, heat in heats.items()}}
+                for path, heats in zip(paths, maps, strict=True)
+            ]
+        )

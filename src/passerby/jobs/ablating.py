@@ -1,0 +1,107 @@
+"""Rerunning one of the papers' tables."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from statistics import mean, stdev
+from typing import Any
+
+from passerby.jobs.training import person_numbers, supervised_run
+
+# isort: split
+import numpy as np
+from msgspec.structs import replace
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import write_bytes
+from passerby.core.progress import log
+from passerby.datasets import Dataset
+from passerby.jobs.scoring import check_scorable, score
+from passerby.pictures.ablation import save_comparison
+from passerby.training.checkpoint import CHECKPOINT
+from passerby.training.inference import embed_files
+from passerby.training.objective import Supervised
+from passerby.training.recipe import Recipe
+from passerby.training.sampler import epoch_batches, people_per_batch
+from passerby.training.tables import TABLES, row_recipe
+from passerby.training.team import join_team
+
+SCORES = "scores.json"
+
+
+def ablate(
+    dataset: Dataset, name: str, out: Path, *, small: bool, seeds: int, assignments: Sequence[str]
+) -> dict[str, Any] | None:
+    """Train and score every row for the same steps. Finished runs in `out` are used again."""
+    if name not in TABLES:
+        raise PasserbyError(f"There is no table '{name}': use one of {', '.join(sorted(TABLES))}.")
+    check_scorable(dataset)
+    table = TABLES[name]
+    recipes = [row_recipe(table, row, small, assignments) for row in table.rows]
+    if recipes[0].minutes:
+        raise PasserbyError("Rows must train for equal steps, not minutes: use --steps.")
+    steps = recipes[0].steps or _steps(dataset, recipes[0])
+    rows = []
+    for row, recipe in zip(table.rows, recipes, strict=True):
+        runs = []
+        for seed in range(recipe.seed, recipe.seed + seeds):
+            log.info(f"{row.name}, seed {seed}")
+            runs.append(_scores(dataset, replace(recipe, steps=steps, seed=seed), out / "runs"))
+        paper = row.paper and {"map": row.paper[0] / 100, "rank1": row.paper[1] / 100}
+        summary = {key: mean(run[key] for run in runs) for key in ("map", "rank1")}
+        spread = stdev(run["map"] for run in runs) if seeds > 1 else None
+        rows.append({"row": row.name, **summary, "map_sd": spread, "paper": paper, "runs": runs})
+    if not join_team().leads:
+        return None
+    method = f"{recipes[0].name} on {dataset.name}, {steps:,} steps a row, {seeds} seed(s)"
+    result = {"table": name, "title": table.title, "method": method, "rows": rows}
+    write_bytes(out / f"{name}.json", json.dumps(result, indent=2).encode())
+    write_bytes(out / f"{name}.md", _markdown(result).encode())
+    save_comparison(result, out / f"{name}.png")
+    return result
+
+
+def table_cells(result: dict[str, Any]) -> list[list[str]]:
+    cells = [["row", "mAP", "Rank-1", "paper's mAP", "paper's Rank-1"]]
+    for row in result["rows"]:
+        spread = "" if row["map_sd"] is None else f" ± {100 * row['map_sd']:.1f}"
+        paper = (
+            [f"{100 * share:.1f}" for share in row["paper"].values()] if row["paper"] else ["", ""]
+        )
+        cells.append(
+            [row["row"], f"{100 * row['map']:.1f}{spread}", f"{100 * row['rank1']:.1f}", *paper]
+        )
+    return cells
+
+
+def _markdown(result: dict[str, Any]) -> str:
+    header, *body = table_cells(result)
+    lines = (f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *body))
+    note = f"Ours: {result['method']}. The paper's figures are at full size on Market-1501."
+    return f"# {result['title']}\n\n{note}\n\n{''.join(lines)}"
+
+
+def _steps(dataset: Dataset, recipe: Recipe) -> int:
+    labels, each = person_numbers([dataset]), recipe.images_per_person
+    people = people_per_batch(recipe.batch, each, len(np.unique(labels)))
+    return recipe.epochs * len(epoch_batches(labels, people, each, np.random.default_rng(0)))
+
+
+def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
+    run, team = supervised_run([dataset], recipe, runs), join_team()
+    # Named by its settings and data, so that tables share the rows that they have in common.
+    tested = [(crop.path.name, crop.person) for crop in dataset.query + dataset.gallery]
+    digest = hashlib.sha256(json.dumps([run.identity(), tested]).encode()).hexdigest()
+    run = dataclasses.replace(run, folder=runs / digest[:12])
+    with run.claimed():
+        if not team.agree((run.folder / SCORES).exists()):
+            trainer, _ = run.fit(partial(Supervised, recipe, run.groups))
+            if team.leads:
+                scores = score(dataset, partial(embed_files, trainer.network, trainer.hardware))
+                write_bytes(run.folder / SCORES, json.dumps(scores.as_dict()).encode())
+                (run.folder / CHECKPOINT).unlink()  # a full-size table would keep tens of GB
+        stored = json.loads((run.folder / SCORES).read_bytes()) if team.leads else {}
+    return team.agree(stored | {"seed": recipe.seed, "folder": str(run.folder)})

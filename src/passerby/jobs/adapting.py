@@ -1,0 +1,75 @@
+"""From a model and a folder of unlabelled crops to a model for that site."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from passerby.jobs.runs import Run
+
+# isort: split
+import msgspec
+import numpy as np
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
+from passerby.core.folders import find_images
+from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
+from passerby.core.progress import log
+from passerby.datasets import Dataset
+from passerby.datasets.benchmarks import is_benchmark, read_benchmark
+from passerby.datasets.names import parse_name
+from passerby.jobs.training import on_model
+from passerby.training.adaptation import Clustered
+from passerby.training.inference import fit_projection
+from passerby.training.recipe import override
+from passerby.training.recipes import ADAPT
+from passerby.training.sampler import people_per_batch
+from passerby.training.team import join_team
+
+FEWEST_CROPS = 50
+
+
+def adapt(
+    folder: StrPath, out: StrPath, model: StrPath | None = None, assignments: Sequence[str] = ()
+) -> Manifest | None:
+    """Adapt into `out`, or continue what is there. No identity label is read."""
+    folder, start = Path(folder), model_folder(model)
+    recipe = override(on_model(ADAPT, start), assignments)
+    people_per_batch(recipe.batch, recipe.images_per_person, FEWEST_CROPS)  # fail early
+    if msgspec.structs.replace(recipe.losses, id=1, pair=1) != msgspec.structs.replace(
+        ADAPT.losses, id=1, pair=1
+    ):
+        raise PasserbyError("Adaptation has two losses: set only losses.id and losses.pair.")
+    if is_benchmark(folder):
+        log.info("This is a benchmark's folder: only its training pictures are used.")
+        paths = [crop.path for crop in read_benchmark(folder).train]
+    else:
+        paths = find_images([folder])
+    if len(paths) < FEWEST_CROPS:
+        raise PasserbyError(
+            f"Adaptation needs at least {FEWEST_CROPS} crops, and {folder} has {len(paths)}."
+        )
+    names, cameras = np.unique([_camera(folder, path) for path in paths], return_inverse=True)
+    log.info(f"{len(paths):,} crops from {len(names)} camera(s).")
+
+    run, team = Run(Path(out), recipe, paths, cameras, start), join_team()
+    with run.claimed():
+        if not team.agree((run.folder / MANIFEST).exists()):
+            trainer, crops = run.fit(partial(Clustered, recipe, cameras))
+            if team.leads:
+                fit_projection(trainer.network, crops, trainer.hardware)
+                people = int(trainer.journal.figures["clusters"])
+                name = f"{folder.resolve().name} (unlabelled)"
+                data = TrainingData(
+                    name=name, terms=Dataset.terms, people=people, images=len(paths)
+                )
+                run.export(trainer, crops, [data])
+        return read_manifest(run.folder) if team.leads else None
+
+
+def _camera(root: Path, path: Path) -> str:
+    """The camera in a benchmark file name, else the sub-folder."""
+    if named := parse_name(path):
+        return str(named.camera)
+    first, *rest = path.relative_to(root).parts
+    return first if rest else ""

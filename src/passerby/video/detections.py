@@ -1,0 +1,100 @@
+"""Where boxes come from, and MOT text as one such source and as an output."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passerby.core.errors import PasserbyError
+from passerby.video.frames import Frame
+
+Detections = NDArray[np.float64]  # N×5: left, top, width, height, confidence from 0 to 1
+
+FIELDS = "frame, id, left, top, width, height"
+SURE = 0.7  # only such a box may start a track
+PEDESTRIAN = 1  # in the class column of MOT16 and later ground truth
+
+
+class BoxSource(Protocol):
+    fingerprint: str  # other boxes for the same video mean indexing it again
+
+    def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
+        """The boxes of each frame that was looked at."""
+        ...
+
+
+class MotFile:
+    """Lines of frame, id, left, top, width, height[, confidence, ...]. The ids are not used.
+
+    Every box is taken as sure, as scores have no common scale. Confidence 0 means "ignore".
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        rows = np.fromiter(self._rows(), np.dtype((np.float64, 6)))
+        if not len(rows):
+            raise PasserbyError(f"{path} holds no boxes: each line needs {FIELDS}.")
+        self._rows_by_frame = rows[np.argsort(rows[:, 0], kind="stable")]
+        self._frames = self._rows_by_frame[:, 0].copy()
+        self.last_frame = int(self._frames[-1])
+        self.fingerprint = hashlib.sha256(self._rows_by_frame.tobytes()).hexdigest()[:16]
+
+    def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
+        for frame in frames:
+            start, end = self._frames.searchsorted([frame.number, frame.number + 1])
+            yield frame, self._rows_by_frame[start:end, 1:]
+
+    def _rows(self) -> Iterator[tuple[float, ...]]:
+        started = False
+        with self.path.open(encoding="utf-8-sig", errors="replace") as lines:
+            for number, line in enumerate(lines, start=1):
+                cells = _cells(line)
+                if not any(cells) or (not started and not re.match(r"[-+]?\d", cells[0])):
+                    continue  # a blank line, or a title or header above the first box
+                started = True
+                try:
+                    frame, _, left, top, width, height, *rest = map(float, cells)
+                    if not np.isfinite([frame, left, top, width, height]).all() or frame % 1:
+                        raise ValueError
+                except ValueError as error:
+                    raise PasserbyError(
+                        f"{self.path} line {number} must be numbers: {FIELDS}."
+                    ) from error
+                if frame < 1:
+                    raise PasserbyError(
+                        f"{self.path} line {number} has frame {frame:g}: count frames from 1."
+                    )
+                other_class = (
+                    len(rest) == 3 and rest[0] == 1 and rest[1] > PEDESTRIAN and rest[1] % 1 == 0
+                )
+                if not (rest and rest[0] == 0) and not other_class:
+                    yield frame, left, top, width, height, 1.0
+
+
+def _cells(line: str) -> list[str]:
+    line = line.replace('"', "").strip()
+    if ";" in line or ("\t" in line and ",\t" not in line):  # then a comma is a decimal mark
+        cells = re.split(r"[;\t]", line.replace(",", "."))
+    else:
+        cells = line.split(",") if "," in line else line.split()
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return [cell.strip() for cell in cells]
+
+
+def mot_lines(tracks: Iterable[tuple[int, Sequence[Sequence[float]]]]) -> list[str]:
+    """(person, rows of frame and box) to MOT text. Frames that a track skips are filled in."""
+    boxes = {}
+    for person, rows in tracks:
+        known = np.array(rows)
+        frames = np.arange(known[0, 0], known[-1, 0] + 1, dtype=int)
+        filled = np.stack([np.interp(frames, known[:, 0], column) for column in known.T[1:]], 1)
+        boxes |= {(frame, person): box for frame, box in zip(frames.tolist(), filled, strict=True)}
+    return [
+        f"{frame},{person},{','.join(f'{value:.1f}' for value in boxes[frame, person])},1,-1,-1,-1\n"
+        for frame, person in sorted(boxes)
+    ]

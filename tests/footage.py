@@ -1,0 +1,53 @@
+"""Drawn footage with known boxes."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw
+
+from passerby.pictures.people import draw_figure
+
+SIZE, FPS = (400, 200), 10
+# (person, first frame, last frame, left at the first, left at the last). 1 and 2 cross; 1 returns.
+WALKS = [(1, 1, 30, 10, 320), (2, 1, 30, 330, 20), (3, 41, 70, 330, 200), (1, 46, 70, 10, 100)]
+
+
+def boxes_at(frame, walks=WALKS):
+    return {
+        person: (round(float(np.interp(frame, (first, last), (a, b)))), 10 + 12 * person, 64, 128)
+        for person, first, last, a, b in walks
+        if first <= frame <= last
+    }
+
+
+def picture_at(frame, walks=WALKS):
+    picture = Image.new("RGB", SIZE, (140, 142, 138))
+    for person, box in boxes_at(frame, walks).items():
+        draw_figure(ImageDraw.Draw(picture), person, box, np.sin(frame))
+    return picture
+
+
+def write_boxes(path, walks=WALKS):
+    rows = [(f, -1, *box, 1) for f in range(1, 71) for box in boxes_at(f, walks).values()]
+    path.write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    return path
+
+
+def write_video(
+    path, pictures=None, codec="mpeg4", pixels="yuv420p", times=None, rotation=0, metadata=()
+):
+    pictures = pictures or [picture_at(frame) for frame in range(1, 71)]
+    with av.open(path, "w") as container:
+        container.metadata.update(metadata)
+        stream = container.add_stream(codec, FPS)
+        stream.width, stream.height = pictures[0].size
+        stream.pix_fmt, stream.bit_rate = pixels, 2_000_000
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for index, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_image(picture)
+            frame.pts, frame.time_base = times[index] if times else index, Fraction(1, FPS)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path

@@ -1,0 +1,58 @@
+"""Files written by released versions. They are never regenerated: add a folder for a new format."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from passerby import Embedder, Gallery
+from passerby.export.graph import FromPixels
+from passerby.models.weights import load_network
+from passerby.pictures.people import draw_crop
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("formats") / "1", tmp_path / "1")
+
+
+def test_a_model_folder_gives_the_vector_that_it_gave(stored):
+    crop, expected = np.array(Image.open(stored / "crop.png")), np.load(stored / "vector.npy")
+    assert np.allclose(
+        Embedder(stored / "model", precision="fp32").embed(crop), expected, atol=1e-4
+    )
+    with torch.no_grad():
+        assert np.allclose(
+            FromPixels(load_network(stored / "model"))(torch.from_numpy(crop[None])),
+            expected,
+            atol=1e-4,
+        )
+
+
+def test_a_checkpoint_resumes(stored, drawn, cli):
+    run = stored / "run"
+    assert (
+        cli.json("train", drawn, "--recipe", run / "recipe.json", "--out", run)["training"]["steps"]
+        == 6
+    )
+    assert "Resuming at step 3" in cli.err
+
+
+def test_a_gallery_opens_whole_and_moves_to_the_bundled_model(stored):
+    with Gallery(stored / "gallery.sqlite", stored / "model") as gallery:
+        assert gallery.cameras() == {"door": 4, "hall": 1}
+        [match] = gallery.search(stored / "crop.png", top=1)
+        assert (match.label, match.time.timestamp(), match.score > 0.99) == ("drawn", 1e9, True)
+        assert [len(sighting.track) for sighting in gallery.get(gallery.find(camera="door"))] == [
+            30,
+            30,
+            30,
+            25,
+        ]
+        assert gallery.log()[0].action == "forget"
+    with Gallery(stored / "gallery.sqlite") as gallery:
+        assert gallery.reindex() == 5
+        assert gallery.search(draw_crop(9), top=1)[0].label == "drawn"
