@@ -86,7 +86,14 @@ def recipes(name: str | None = None, /, *, json: Json = False) -> None:
 
 
 def export(
-    model: str, /, *, out: Path, int8: bool = False, crops: Path | None = None, json: Json = False
+    model: str,
+    /,
+    *,
+    out: Path,
+    int8: bool = False,
+    crops: Path | None = None,
+    score: Path | None = None,
+    json: Json = False,
 ) -> None:
     """Write a model folder with a newly checked ONNX graph.
 
@@ -100,15 +107,26 @@ def export(
         Quantise to 8 bits, for speed on a CPU. Needs --crops.
     crops
         A folder of your crops, to calibrate and check the graph on.
+    score
+        Labelled data to score the new graph on, and to measure its threshold again.
     """
     from passerby.jobs.exporting import export_model
 
-    manifest = export_model(model, out, int8, crops)
+    manifest = export_model(model, out, int8, crops, score)
     if json:
-        print_json({"model": str(out), "precision": manifest.precision, "parity": manifest.parity})
+        print_json(
+            {
+                "model": str(out),
+                "precision": manifest.precision,
+                "parity": manifest.parity,
+                "scores": manifest.scores,
+            }
+        )
     else:
         print(
             printable(
                 f"Saved {out}: {manifest.precision}, cosine {manifest.parity:.5f} to PyTorch."
             )
         )
+        if score and manifest.scores:
+            print_scores(manifest.scores)

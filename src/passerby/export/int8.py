@@ -1,19 +1,36 @@
 """Post-training quantisation of an ONNX graph to 8 bits."""
 
 import logging
+import sys
+from contextlib import redirect_stdout
+
+logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it
 
 import nncf
 import onnx
+from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
 from passerby.core.images import Pixels
+
+# The pooled heads cost almost nothing, and rounding there goes straight into the vector.
+HEAD_OPERATIONS = ["BatchNormalization", "Concat", "Div", "Gemm", "ReduceL2", "ReduceMean", "Sub"]
 
 
 def quantise(graph: bytes, crops: Pixels) -> bytes:
     nncf.set_log_level(logging.ERROR)
-    quantised = nncf.quantize(
-        onnx.load_from_string(graph),
-        nncf.Dataset([{"images": crop[None]} for crop in crops]),
-        subset_size=len(crops),
-    )
+    with redirect_stdout(sys.stderr):  # its progress bars
+        quantised = nncf.quantize(
+            onnx.load_from_string(graph),
+            nncf.Dataset([{"images": crop[None]} for crop in crops]),
+            subset_size=len(crops),
+            preset=nncf.QuantizationPreset.MIXED,
+            ignored_scope=nncf.IgnoredScope(types=HEAD_OPERATIONS, validate=False),
+            advanced_parameters=nncf.AdvancedQuantizationParameters(
+                # 7-bit weights: processors without VNNI would saturate on full 8-bit ones.
+                overflow_fix=nncf.OverflowFix.ENABLE,
+                # The default clips the rare strong activations, which are what sets a person apart.
+                activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+            ),
+        )
     serialised: bytes = quantised.SerializeToString()
     return serialised

@@ -20,7 +20,6 @@ from passerby.datasets.benchmarks import is_benchmark, read_benchmark
 from passerby.datasets.names import parse_name
 from passerby.jobs.training import on_model
 from passerby.training.adaptation import Clustered
-from passerby.training.inference import fit_projection
 from passerby.training.recipe import override
 from passerby.training.recipes import ADAPT
 from passerby.training.sampler import people_per_batch
@@ -57,7 +56,6 @@ def adapt(
         if not team.agree((run.folder / MANIFEST).exists()):
             trainer, crops = run.fit(partial(Clustered, recipe, cameras))
             if team.leads:
-                fit_projection(trainer.network, crops, trainer.hardware)
                 people = int(trainer.journal.figures["clusters"])
                 name = f"{folder.resolve().name} (unlabelled)"
                 data = TrainingData(

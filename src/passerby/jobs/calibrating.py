@@ -1,16 +1,25 @@
 """A model's "same person" threshold, from a data set's test people."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from passerby.core.errors import PasserbyError
-from passerby.core.manifest import BUNDLED, GRAPH, WEIGHTS, Calibration, check_vacant, read_manifest
+from passerby.core.manifest import (
+    BUNDLED,
+    GRAPH,
+    WEIGHTS,
+    Calibration,
+    Manifest,
+    check_vacant,
+    read_manifest,
+)
 from passerby.core.progress import log
 from passerby.datasets import Dataset
-from passerby.jobs.scoring import Embed
+from passerby.jobs.scoring import Embed, remembering, score
 from passerby.retrieval.calibration import MOST_PICTURES, calibrate
 
 FALSE_MATCH_RATE = 0.001
@@ -46,3 +55,20 @@ def store_calibration(calibration: Calibration, model: Path, copy: Path | None) 
                 shutil.copyfile(model / name, copy / name)
     msgspec.structs.replace(read_manifest(model), calibration=calibration).save(copy or model)
     log.info(f"Stored in {copy or model}.")
+
+
+def measure(folder: Path, datasets: Sequence[Dataset], embed: Embed) -> Manifest:
+    """Write a new model's scores into its manifest, and a threshold from the first set that can."""
+    manifest, embed = read_manifest(folder), remembering(embed)
+    for dataset in datasets:
+        log.info(f"Scoring on {dataset.name}.")
+        try:
+            name = f"{dataset.name} (held-out people)" if dataset.held_out else dataset.name
+            manifest.scores[name] = score(dataset, embed).as_dict()
+            if manifest.calibration is None:
+                calibration = calibrate_model(dataset, embed)
+                manifest = msgspec.structs.replace(manifest, calibration=calibration)
+        except PasserbyError as error:  # the model is good, however little there is to test it on
+            log.warning(f"The model is saved, but not fully measured. {error}")
+    manifest.save(folder)
+    return manifest

@@ -12,19 +12,27 @@ from passerby.core.files import StrPath
 from passerby.core.folders import find_images
 from passerby.core.images import ImageLike, load_crop
 from passerby.core.manifest import Manifest, check_vacant, model_folder, read_manifest
+from passerby.datasets import read_dataset
 from passerby.export.folder import write_model
+from passerby.jobs.calibrating import measure
 from passerby.models.weights import load_network
 from passerby.pictures.people import draw_crop
+from passerby.runtime.embedder import Embedder
 
 CALIBRATION_CROPS = 300
 
 
 def export_model(
-    model: StrPath, out: Path, int8: bool = False, crops: Path | None = None
+    model: StrPath,
+    out: Path,
+    int8: bool = False,
+    crops: Path | None = None,
+    data: Path | None = None,
 ) -> Manifest:
     folder = model_folder(model)
     source = read_manifest(folder)
     check_vacant(out)
+    dataset = data and read_dataset(data)
     pictures: list[ImageLike]
     if crops:
         paths = find_images([crops])
@@ -33,7 +41,7 @@ def export_model(
         raise PasserbyError("--int8 sets its ranges from real pictures: give --crops FOLDER.")
     else:
         pictures = [draw_crop(person, camera=person) for person in range(7)]
-    return write_model(
+    manifest = write_model(
         load_network(folder),
         out,
         np.stack([load_crop(picture, source.input_size) for picture in pictures]),
@@ -43,5 +51,6 @@ def export_model(
         training=source.training,
         # Scores belong to the graph that they were measured with.
         scores=source.scores if source.precision == "fp32" and not int8 else {},
-        calibration=source.calibration,
+        calibration=None if dataset else source.calibration,
     )
+    return measure(out, [dataset], Embedder(out).embed) if dataset else manifest

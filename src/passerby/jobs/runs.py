@@ -26,6 +26,7 @@ from passerby.models.weights import load_network
 from passerby.pictures.curves import save_curves
 from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.crops import decode_once
+from passerby.training.inference import fit_projection
 from passerby.training.loop import MakeObjective, Trainer
 from passerby.training.recipe import Recipe, as_fields, flatten
 from passerby.training.sampler import Integers
@@ -93,6 +94,7 @@ class Run:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
         trainer.run(crops)
         if trainer.team.leads:
+            fit_projection(network, crops, trainer.hardware)
             save_curves(trainer.journal.rows, recipe.name, folder / "curves.png")
         return trainer, crops
 

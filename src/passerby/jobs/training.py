@@ -10,19 +10,17 @@ from passerby.jobs.runs import Run
 import msgspec
 import numpy as np
 
-from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
-from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.records import count_people
-from passerby.jobs.calibrating import calibrate_model
-from passerby.jobs.scoring import Embed, remembering, score
+from passerby.jobs.calibrating import measure
+from passerby.jobs.scoring import Embed
 from passerby.models import parse_config
 from passerby.models.weights import load_network
 from passerby.runtime.embedder import Embedder
 from passerby.training.hardware import choose_hardware
-from passerby.training.inference import embed_files, fit_projection
+from passerby.training.inference import embed_files
 from passerby.training.objective import Supervised
 from passerby.training.recipe import Recipe, override
 from passerby.training.recipes import load_recipe
@@ -82,12 +80,13 @@ def train(
         if not team.agree((run.folder / MANIFEST).exists()):
             trainer, crops = run.fit(partial(Supervised, recipe, run.groups))
             if team.leads:
-                fit_projection(trainer.network, crops, trainer.hardware)
                 run.export(trainer, crops, [*map(_describe, datasets)])
         if not team.leads:
             return None
         manifest = read_manifest(run.folder)
-        return _score(run.folder, datasets) if scored and not manifest.scores else manifest
+        if manifest.scores or not scored:
+            return manifest
+        return measure(run.folder, datasets, _fastest_embed(run.folder))
 
 
 def _describe(dataset: Dataset) -> TrainingData:
@@ -100,19 +99,3 @@ def _fastest_embed(folder: Path) -> Embed:
     if hardware.device.type == "cpu":
         return Embedder(folder).embed
     return partial(embed_files, load_network(folder).to(hardware.device), hardware)
-
-
-def _score(folder: Path, datasets: Sequence[Dataset]) -> Manifest:
-    manifest, embed = read_manifest(folder), remembering(_fastest_embed(folder))
-    for dataset in datasets:
-        log.info(f"Scoring on {dataset.name}.")
-        try:
-            name = f"{dataset.name} (held-out people)" if dataset.held_out else dataset.name
-            manifest.scores[name] = score(dataset, embed).as_dict()
-            if manifest.calibration is None:
-                calibration = calibrate_model(dataset, embed)
-                manifest = msgspec.structs.replace(manifest, calibration=calibration)
-        except PasserbyError as error:  # the model is good, however little there is to test it on
-            log.warning(f"The model is saved, but not fully measured. {error}")
-    manifest.save(folder)
-    return manifest

@@ -12,6 +12,7 @@ from passerby.models.backbones import GOOGLE_VIT
 from passerby.models.mhdnet.network import Mhdnet, MhdnetConfig
 from passerby.models.msmg.network import MsmgConfig, MsmgNet
 from passerby.models.network import Network
+from passerby.models.projection import Projection
 from passerby.models.striped import StripedConfig, StripedNet
 
 ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig
@@ -34,10 +35,10 @@ CONFIGS: dict[str, ModelConfig] = {
     ),
     "mhdnet-small": MhdnetConfig(
         backbone="vit_small_patch16_224.augreg_in21k_ft_in1k",
-        size=(128, 64),
+        size=(160, 80),
         depth=6,
         drop_path=0.0,
-        width=32,
+        width=16,
         gate=0.1,
         descriptor="after_neck",
     ),
@@ -60,6 +61,13 @@ def build(model: str | ModelConfig, pretrained: bool = True, **changes: Any) -> 
             raise PasserbyError(f"There is no model '{model}': use one of {', '.join(CONFIGS)}.")
         model = CONFIGS[model]
     config = parse_config(msgspec.to_builtins(model) | changes)
+    network = _construct(config, pretrained)
+    if config.dimensions:
+        network.projection = Projection(network.example().descriptor.shape[1], config.dimensions)
+    return network
+
+
+def _construct(config: ModelConfig, pretrained: bool) -> Network:
     if isinstance(config, MsmgConfig):
         return MsmgNet(config, pretrained)
     if isinstance(config, MhdnetConfig):

@@ -19,6 +19,7 @@ class NetworkConfig(
 ):
     backbone: str
     size: tuple[Side, Side]  # height, width
+    dimensions: Positive | None = None  # project the descriptor to this length after training
 
 
 class Features(NamedTuple):
@@ -47,6 +48,14 @@ class Network(nn.Module):
 
     def features(self, normalised: Tensor) -> Features:
         raise NotImplementedError
+
+    def example(self) -> Features:
+        """Of one blank image, to learn their widths."""
+        was_training = self.training
+        with torch.no_grad():
+            features = self.eval().features(torch.zeros(1, 3, *self.size))
+        self.train(was_training)
+        return features
 
     def forward(self, images: Tensor) -> Tensor:
         return self.finish(self.features(self.normalise(images)).descriptor)

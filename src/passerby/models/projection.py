@@ -4,9 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+# Half-way to equal variances: weak directions still tell people apart, but carry more noise.
+WHITENING = 0.25
+
 
 class Projection(nn.Module):
-    """Onto the main directions of the training descriptors. It starts as their first values."""
+    """Onto the training descriptors' main directions, partly whitened. It starts as a slice."""
 
     directions: Tensor
 
@@ -18,7 +21,8 @@ class Projection(nn.Module):
         return F.linear(descriptors, self.directions)
 
     def fit(self, descriptors: Tensor) -> None:
-        # The present directions join in faintly, to fill those that few descriptors leave open.
-        rows = torch.cat([F.normalize(descriptors.float(), dim=1), 0.1 * self.directions])
-        _, axes = torch.linalg.eigh(rows.T @ rows)
-        self.directions.copy_(axes.flip(1).T[: len(self.directions)])
+        # The present directions count as descriptors, to fill in where those are few.
+        rows = F.normalize(torch.cat([descriptors.float(), self.directions]), dim=1)
+        energies, axes = torch.linalg.eigh(rows.T @ rows)
+        scaled = axes * (energies.clamp(min=1) / energies[-1]) ** -WHITENING
+        self.directions.copy_(scaled.flip(1).T[: len(self.directions)])

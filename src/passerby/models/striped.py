@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from passerby.models import backbones
 from passerby.models.layers import bn_neck, conv_bn_relu, stripes
 from passerby.models.network import Features, Network, NetworkConfig, Positive
-from passerby.models.projection import Projection
 
 
 class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
@@ -18,7 +17,6 @@ class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
     width: Positive | None = None  # of a 1×1 convolution after the last stage
     stripes: tuple[Positive, ...] = ()  # heads beside the global one
     bn_neck: bool = True
-    dimensions: Positive | None = None  # of the descriptor, if shorter than the heads together
 
 
 class StripedNet(Network):
@@ -36,9 +34,6 @@ class StripedNet(Network):
             bn_neck(config.width or channels) if config.bn_neck else nn.Identity()
             for _ in range(1 + sum(config.stripes))
         )
-        if config.dimensions:
-            inputs = len(self.necks) * (config.width or channels)
-            self.projection = Projection(inputs, config.dimensions)
 
     def features(self, normalised: Tensor) -> Features:
         feature_map = self.widen(self.stages(self.stem(normalised))).float()

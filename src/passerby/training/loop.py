@@ -49,8 +49,7 @@ class Trainer:
         self.team = join_team()
         self.hardware = choose_hardware(recipe.precision)
 
-        with torch.no_grad():
-            self.objective = objective(network.eval().features(torch.zeros(1, 3, *network.size)))
+        self.objective = objective(network.example())
         self.modules = nn.ModuleDict({"network": network, "objective": self.objective})
         self.hardware.place(self.modules)
         _freeze(network, recipe.frozen)

@@ -39,7 +39,7 @@ QUICK = Recipe(
     name="quick",
     model=CONFIGS["quick"],
     frozen=("stem",),
-    epochs=45,
+    epochs=40,
     augment=Augmentation(pad=5),
     losses=Losses(triplet=0, pair=0.5),
     label_smoothing=0.1,
@@ -51,11 +51,12 @@ QUICK = Recipe(
     schedule="linear",
     warmup=0.05,
 )
+SMALL = replace(QUICK, epochs=20, batch=96, lr=0.008)
 MSMG_SMALL = replace(
-    QUICK, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1"), batch=128
+    SMALL, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1")
 )
 MHDNET_SMALL = replace(
-    QUICK, name="mhdnet-small", model=CONFIGS["mhdnet-small"], frozen=(), lr=0.005, vector_lr=1e-3
+    SMALL, name="mhdnet-small", model=CONFIGS["mhdnet-small"], frozen=(), lr=0.005, vector_lr=1e-3
 )
 ADAPT = replace(
     QUICK,

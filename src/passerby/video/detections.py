@@ -66,7 +66,7 @@ class MotFile:
                     ) from error
                 if frame < 1:
                     raise PasserbyError(
-                        f"{self.path} line {number} has frame {frame:g}: count frames from 1."
+                        f"{self.path} line {number} has frame {frame:g}: count from 1."
                     )
                 other_class = (
                     len(rest) == 3 and rest[0] == 1 and rest[1] > PEDESTRIAN and rest[1] % 1 == 0
@@ -95,6 +95,8 @@ def mot_lines(tracks: Iterable[tuple[int, Sequence[Sequence[float]]]]) -> list[s
         filled = np.stack([np.interp(frames, known[:, 0], column) for column in known.T[1:]], 1)
         boxes |= {(frame, person): box for frame, box in zip(frames.tolist(), filled, strict=True)}
     return [
-        f"{frame},{person},{','.join(f'{value:.1f}' for value in boxes[frame, person])},1,-1,-1,-1\n"
+        "{},{},{:.1f},{:.1f},{:.1f},{:.1f},1,-1,-1,-1\n".format(
+            frame, person, *boxes[frame, person]
+        )
         for frame, person in sorted(boxes)
     ]
