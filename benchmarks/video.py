@@ -13,6 +13,7 @@ from benchmarks.common import command, in_new_process, timed
 from passerby import Gallery
 from passerby.core.boxes import cut
 from passerby.gallery.records import Sighting
+from passerby.jobs.paths import visits
 from passerby.video.detections import mot_lines
 from passerby.video.frames import VideoFile
 from passerby.video.tracker import overlaps
@@ -46,7 +47,8 @@ def report(name: str, truth: np.ndarray, location: Path) -> None:
         tracks, people = [[s] for s in gallery.get(gallery.find())], gallery.link(gallery.find())
     print(
         f"{name}: {len(tracks)} tracks, IDF1 {idf1(truth, tracks):.1f}; "
-        f"linked into {len(people)} people, IDF1 {idf1(truth, people):.1f}"
+        f"{len(visits(people))} visits, IDF1 {idf1(truth, visits(people)):.1f}; "
+        f"{len(people)} people, IDF1 {idf1(truth, people):.1f}"
     )
 
 
@@ -75,7 +77,9 @@ def repeat(video: Path, copy: Path, times: int) -> None:
                         output.mux(packet)
 
 
-def three_cameras(video: Path, truth: np.ndarray, folder: Path, frames: int) -> None:
+def three_cameras(
+    video: Path, truth: np.ndarray, folder: Path, frames: int, same: list[set[int]]
+) -> None:
     """A person's middle box in one third of the clip is searched for in another third."""
     thirds = [truth[(truth[:, 0] - 1) * 3 // frames == third] for third in range(3)]
     wanted = {
@@ -89,20 +93,30 @@ def three_cameras(video: Path, truth: np.ndarray, folder: Path, frames: int) -> 
         for key, row in wanted.items()
         if row[0] == frame.number
     }
-    outcomes = Counter()
     for third, rows in enumerate(thirds):
         index(folder / f"{third}.gallery", video, save_boxes(folder / f"{third}.txt", rows))
+    searches = []  # the query's id, the first match's, and the ids that could be found
     for source, target in permutations(range(3), 2):
         with Gallery(folder / f"{target}.gallery") as gallery:
             for (third, person), crop in crops.items():
-                if third == source and (target, person) in crops:
-                    first = gallery.search(crop, top=1)
-                    outcomes[shared_boxes(truth, as_rows([first])).argmax() == person] += 1
-    print(f"three cameras: the same person is first in {outcomes[True]} of {outcomes.total()}")
+                if third == source:
+                    found = shared_boxes(truth, as_rows([gallery.search(crop, top=1)])).argmax()
+                    searches.append((person, found, set(thirds[target][:, 1])))
+    for name, groups in (("the labels' ids", []), ("ids merged", same)):
+        outcomes = Counter()
+        for person, found, present in searches:
+            aliases = next((group for group in groups if person in group), {person})
+            if aliases & present:
+                outcomes[found in aliases] += 1
+        print(f"three cameras, {name}: right first in {outcomes[True]} of {outcomes.total()}")
 
 
-def main(video: Path, labels: Path, detector: str | None = None) -> None:
-    """Video, with the true boxes and, if one is named, with a detector."""
+def main(video: Path, labels: Path, detector: str | None = None, same: str = "") -> None:
+    """Video, with the true boxes and, if one is named, with a detector.
+
+    `same` lists ids that are one person, such as "5,9 2,13".
+    """
+    groups = [set(map(int, group.split(","))) for group in same.split()]
     truth = np.loadtxt(labels, delimiter=",")
     truth = truth[truth[:, 6] != 0]
     footage = VideoFile(video)
@@ -121,7 +135,7 @@ def main(video: Path, labels: Path, detector: str | None = None) -> None:
                 f"{footage.duration / seconds:.1f}x real time"
             )
             report(source, truth, location)
-        three_cameras(video, truth, folder, frames)
+        three_cameras(video, truth, folder, frames, groups)
         for times in (1, 10):
             repeat(video, longer := folder / f"{times}{video.suffix}", times)
             shifted = [truth + np.eye(truth.shape[1])[0] * frames * turn for turn in range(times)]

@@ -8,14 +8,14 @@ from PIL import Image, ImageDraw
 
 from passerby.pictures.people import draw_figure
 
-SIZE, FPS = (400, 200), 10
+SIZE, FPS = (400, 240), 10
 # (person, first frame, last frame, left at the first, left at the last). 1 and 2 cross; 1 returns.
 WALKS = [(1, 1, 30, 10, 320), (2, 1, 30, 330, 20), (3, 41, 70, 330, 200), (1, 46, 70, 10, 100)]
 
 
 def boxes_at(frame, walks=WALKS):
     return {
-        person: (round(float(np.interp(frame, (first, last), (a, b)))), 10 + 12 * person, 64, 128)
+        person: (round(float(np.interp(frame, (first, last), (a, b)))), 30 + 12 * person, 64, 128)
         for person, first, last, a, b in walks
         if first <= frame <= last
     }

@@ -2,6 +2,7 @@ import csv
 import io
 from datetime import UTC, datetime, timedelta
 
+import av
 import footage
 import numpy as np
 import pytest
@@ -40,19 +41,14 @@ def spans(sightings):
 
 def test_each_walk_is_one_sighting_and_a_return_is_linked(gallery, clip):
     assert gallery.add_video(*clip, time=START).added == 4
-    sightings = gallery.get(gallery.find())
+    sightings, frames = gallery.get(gallery.find()), list(VideoFile(clip[0]).frames())
     for sighting, (person, first, last, *_) in zip(sightings, footage.WALKS, strict=True):
         assert sighting.track == [[f, *footage.boxes_at(f)[person]] for f in range(first, last + 1)]
         assert (sighting.camera, sighting.box) == ("door", footage.boxes_at(sighting.frame)[person])
         assert (sighting.time, sighting.end) == tuple(
             START + timedelta(seconds=(f - 1) / 10) for f in (first, last)
         )
-        assert (
-            np.abs(
-                gallery.frame(sighting.id) - np.array(footage.picture_at(sighting.frame), int)
-            ).mean()
-            < 2
-        )
+        assert np.array_equal(gallery.frame(sighting.id), frames[sighting.frame - 1].pixels)
     assert spans(gallery.search(draw_crop(3), top=1)) == [(41, 70)]
     assert [spans(person) for person in gallery.link(gallery.find())] == [
         [(1, 30), (46, 70)],
@@ -98,6 +94,21 @@ def test_a_lossless_frame_gives_the_files_vector(tmp_path, embedder):
     crop.save(tmp_path / "a.png")
     [frame] = VideoFile(footage.write_video(tmp_path / "a.mkv", [crop], "ffv1", "bgr0")).frames()
     assert np.array_equal(*embedder.embed([tmp_path / "a.png", frame.pixels]))
+
+
+@pytest.mark.parametrize(("matrix", "levels"), [("ITU709", "MPEG"), ("ITU601", "JPEG")])
+def test_colours_follow_the_streams_matrix_and_range(tmp_path, matrix, levels):
+    picture = Image.new("RGB", (64, 64), (30, 200, 60))
+    frame = av.VideoFrame.from_image(picture).reformat(
+        format="yuv420p", dst_colorspace=matrix, dst_color_range=levels
+    )
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", 10, width=64, height=64, pix_fmt="yuv420p")
+        stream.codec_context.colorspace = {"ITU709": 1, "ITU601": 6}[matrix]
+        stream.codec_context.color_range = frame.color_range
+        container.mux([*stream.encode(frame), *stream.encode()])
+    [decoded] = VideoFile(tmp_path / "a.mkv").frames()
+    assert np.abs(decoded.pixels - np.array(picture, int)).max() <= 4
 
 
 def test_rotation_real_timestamps_and_start(tmp_path):
@@ -175,7 +186,16 @@ def test_two_cameras_through_the_commands(cli, tmp_path, clip):
         "--time",
         "2026-05-01 12:01",
     )
-    people = cli.json("link", location, "--timeline", tmp_path / "t.png", "--mot", tmp_path / "mot")
+    people = cli.json(
+        "link",
+        location,
+        "--timeline",
+        tmp_path / "t.png",
+        "--mot",
+        tmp_path / "mot",
+        "--mot-ids",
+        "person",
+    )
     assert [[s["camera"] for s in person["sightings"]] for person in people] == [
         ["door", "door", "hall", "hall"],
         ["door", "hall"],
@@ -225,6 +245,20 @@ def test_bad_detection_files_name_the_cause(tmp_path, text, message):
         MotFile(tmp_path / "d.txt")
 
 
+def test_a_mot_id_lasts_until_its_person_leaves_the_view(cli, tmp_path, clip):
+    hidden, leaves, returns = (1, 1, 8), (1, 22, 30), (1, 46, 70)
+    shown = [f for _, first, last in (hidden, leaves, returns) for f in range(first, last + 1)]
+    rows = [(frame, -1, *footage.boxes_at(frame)[1]) for frame in shown]
+    np.savetxt(tmp_path / "b.txt", rows, "%d", ",")
+    cli("index", tmp_path / "g", clip[0], "--detections", tmp_path / "b.txt")
+    [person] = cli.json("link", tmp_path / "g", "--mot", tmp_path)
+    assert [sighting["leaves"] for sighting in person["sightings"]] == [False, True, False]
+    assert (
+        np.loadtxt(tmp_path / "door.tracks.txt", delimiter=",")[:, 1].tolist()
+        == [1] * 17 + [2] * 25
+    )
+
+
 def test_mot_text_fills_skipped_frames():
     assert (
         mot_lines([(4, [[1, 0, 0, 2, 2], [3, 4, 0, 2, 2]])])[1]
@@ -253,13 +287,14 @@ def detector_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("detector")
     torch.manual_seed(0)
     backbone = transformers.HGNetV2Config(
+        hidden_sizes=[64, 256, 512, 1024],
         stem_channels=[3, 16, 16],
         stage_in_channels=[16, 64, 256, 512],
         stage_mid_channels=[16, 32, 64, 128],
         stage_out_channels=[64, 256, 512, 1024],
         stage_num_blocks=[1, 1, 1, 1],
         stage_numb_of_layers=[1, 1, 1, 1],
-        out_indices=[3, 4],
+        out_features=["stage3", "stage4"],
     )
     config = transformers.DFineConfig(
         backbone_config=backbone,
@@ -272,7 +307,7 @@ def detector_folder(tmp_path_factory):
         decoder_in_channels=[32, 32],
         num_feature_levels=2,
         decoder_n_points=[6, 6],
-        decoder_layers=1,
+        decoder_layers=2,
         num_queries=8,
     )
     model = transformers.DFineForObjectDetection(config)

@@ -1,7 +1,7 @@
 """The commands for people in footage."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
@@ -69,6 +69,7 @@ def link(
     min_score: float | None = None,
     timeline: Path | None = None,
     mot: Path | None = None,
+    mot_ids: Literal["visit", "person"] = "visit",
     csv: bool = False,
     model: Model = "default",
     json: Json = False,
@@ -83,10 +84,12 @@ def link(
         Also save each person's path by camera, as .png or .jpg.
     mot
         Also save MOT text into this folder, a file for each video.
+    mot_ids
+        In MOT's convention, someone who leaves the view and returns is a new visit.
     csv
         Print the result as CSV.
     """
-    from passerby.jobs.paths import save_mot, save_timeline
+    from passerby.jobs.paths import save_mot, save_timeline, visits
     from passerby.jobs.sheets import check_sheet
 
     if csv and json:
@@ -120,7 +123,7 @@ def link(
     if timeline and people:
         save_timeline(people, timeline)
     if mot:
-        save_mot(people, mot)
+        save_mot(visits(people) if mot_ids == "visit" else people, mot)
 
 
 def serve(

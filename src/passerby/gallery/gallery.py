@@ -437,6 +437,7 @@ def _fields(number: int, entry: Entry) -> dict[str, Any]:
         "label": entry.label,
         "time": as_datetime(entry.time),
         "end": None if end is None else as_datetime(end),
+        "leaves": entry.details.get("leaves"),
         "frame": entry.details.get("frame"),
         "box": box and tuple(box),
         "thumbnail": entry.thumbnail,

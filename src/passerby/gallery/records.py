@@ -33,6 +33,7 @@ class Sighting:
     label: str | None
     time: datetime
     end: datetime | None = None  # of a track in a video
+    leaves: bool | None = None  # the track ends at the frame's edge
     frame: int | None = None  # of its best crop, from 1
     box: Box | None = None
     thumbnail: bytes | None = field(default=None, repr=False)  # JPEG

@@ -61,7 +61,7 @@ class SqliteStore(Store):
             try:
                 self._connect("NORMAL")
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_IOERR_SHMSIZE:
+                if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
                     raise
                 self._connect("EXCLUSIVE")  # needs no shared-memory file, so works on a full disk
         self._blocks = blocks.Blocks(self._connection)

@@ -161,6 +161,7 @@ class VideoIndexer:
             "box": best.box,
             "offset": best.seconds,
             "end": self.start + passage.end,
+            "leaves": passage.leaves,
             "track": passage.boxes,
         }
         if self.files:

@@ -28,6 +28,20 @@ def save_timeline(people: list[list[Sighting]], path: Path) -> None:
     log.info(f"Saved the timeline to {path}.")
 
 
+def visits(people: list[list[Sighting]]) -> list[list[Sighting]]:
+    """Split each person's tracks where they leave the view, as MOT's ids are."""
+    found: list[list[Sighting]] = []
+    for sightings in people:
+        staying: dict[str, list[Sighting]] = {}
+        for sighting in sightings:
+            if sighting.source not in staying:
+                found.append(staying.setdefault(sighting.source, []))
+            staying[sighting.source].append(sighting)
+            if sighting.leaves:
+                del staying[sighting.source]
+    return found
+
+
 def save_mot(people: list[list[Sighting]], folder: Path) -> None:
     videos: dict[str, list[tuple[int, list[list[float]]]]] = {}
     for number, sightings in enumerate(people, start=1):

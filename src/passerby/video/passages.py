@@ -15,6 +15,7 @@ from passerby.video.tracker import Array, Track, Tracker, intersections
 SHOTS = 8
 SHOT_SECONDS = 0.5  # at most one shot in each such span, so that they differ
 WORTH_REPLACING = 1.1  # a span's shot gives way only to a clearly better one
+EDGE = 0.5  # in box widths
 USUAL_ASPECT = 0.4  # a standing person's width over height
 
 
@@ -30,12 +31,16 @@ class Shot(NamedTuple):
 class Passage:
     start: float
     end: float = 0.0
+    leaves: bool = False  # it ends at the frame's edge
     boxes: list[list[float]] = field(default_factory=list)  # frame, left, top, width, height
     shots: dict[int, Shot] = field(default_factory=dict)
 
     def add(self, frame: Frame, box: list[float], quality: float, size: Size) -> None:
         self.end = frame.seconds
         self.boxes.append([frame.number, *box])
+        left, top, width, height = box
+        rows, columns, _ = frame.pixels.shape
+        self.leaves = min(left, top, columns - left - width, rows - top - height) < EDGE * width
         span = int(frame.seconds / SHOT_SECONDS)
         rival = span
         if span not in self.shots and len(self.shots) == SHOTS:
