@@ -24,8 +24,7 @@ def opened(name, *changes):
 
 
 def test_full_size_parameter_counts():
-    with torch.device("meta"):
-        msmg, mhdnet, vit = (build(name, pretrained=False) for name in ("msmg", "mhdnet", "vit"))
+    msmg, mhdnet, vit = (build(name, pretrained=False) for name in ("msmg", "mhdnet", "vit"))
     assert count(msmg) == 123_438_544
     assert count(msmg.transformer) == 67_708_928
     assert [count(m) for m in msmg.attention.values()] == [328_322, 1_312_002, 5_245_442]
@@ -61,9 +60,9 @@ def test_every_weight_receives_gradient_from_the_loss(name):
 
 @pytest.mark.parametrize("name", tiny.MODELS)
 def test_every_module_affects_the_descriptor(name):
-    network = opened(name).double()
+    network = opened(name)
     network.train()  # batch statistics keep random features in a range where nothing saturates
-    images = torch.rand(4, 3, *network.size, dtype=torch.float64)
+    images = torch.rand(4, 3, *network.size)
 
     def describe():
         torch.manual_seed(1)
@@ -76,7 +75,7 @@ def test_every_module_affects_the_descriptor(name):
             if not key.endswith("bias"):
                 saved = weight.clone()
                 weight.add_(torch.randn_like(weight))
-                if (describe() - before).abs().max() < 1e-7:
+                if torch.allclose(describe(), before, atol=1e-5, rtol=0):
                     idle.append(key)
                 weight.copy_(saved)
     # In MHDNet's recipe the neck feeds only the classifier.

@@ -308,11 +308,11 @@ def detector_folder(tmp_path_factory):
         num_feature_levels=2,
         decoder_n_points=[6, 6],
         decoder_layers=2,
-        num_queries=8,
+        num_queries=80,  # every anchor, so that rounding cannot change which are chosen
     )
     model = transformers.DFineForObjectDetection(config)
     for head in model.class_embed:
-        head.bias.data = torch.tensor([9.0, 10.0])
+        head.bias.data = torch.tensor([-10.0, 10.0])
     model.save_pretrained(folder)
     transformers.RTDetrImageProcessor(size={"height": 128, "width": 128}).save_pretrained(folder)
     return folder
@@ -332,6 +332,8 @@ def test_the_default_detectors_architecture_runs(cli, tmp_path, clip, detector_f
     )
     lefts = [person["box"][0] for person in found]
     assert lefts == sorted(lefts) != []
+    assert len(found) == 80  # the 8×8 and 4×4 anchors, each 5% or 10% of the frame
+    assert found[0]["box"][::2] == pytest.approx([15, 20], abs=3)
     search = "search", clip[0], "--frame", 3, "--in", tmp_path / "g"
     picked = cli.json(*search, "--pick", 1, "--detector", detector_folder)
     assert picked == cli.json(*search, "--box", str(found[0]["box"]))

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -20,30 +20,29 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for order, command in enumerate(
-    (
-        searching.demo,
-        searching.search,
-        searching.embed,
-        searching.compare,
-        galleries.index,
-        footage.serve,
-        footage.link,
-        footage.detect,
-        galleries.forget,
-        galleries.retain,
-        galleries.reindex,
-        galleries.info,
-        measuring.evaluate,
-        measuring.calibrate,
-        training.train,
-        training.recipes,
-        training.export,
-        research.adapt,
-        research.ablate,
-        research.explain,
-    )
-):
+COMMANDS: tuple[Callable[..., None], ...] = (
+    searching.demo,
+    searching.search,
+    searching.embed,
+    searching.compare,
+    galleries.index,
+    footage.serve,
+    footage.link,
+    footage.detect,
+    galleries.forget,
+    galleries.retain,
+    galleries.reindex,
+    galleries.info,
+    measuring.evaluate,
+    measuring.calibrate,
+    training.train,
+    training.recipes,
+    training.export,
+    research.adapt,
+    research.ablate,
+    research.explain,
+)
+for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
 

@@ -179,7 +179,7 @@ class SqliteStore(Store):
         with suppress(StorageError), self.writing():
             settings = self.settings()
             if settings["blank_rows"] > settings["count"]:
-                self._rewrite(APPEND_ONLY)
+                self._rewrite()
                 self.set(blank_rows=0)
         with self._explained():
             [(blocked, _, _)] = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -189,9 +189,9 @@ class SqliteStore(Store):
                 "their bytes in the journal. Close it; the next passerby command clears them."
             )
 
-    def _rewrite(self, tables: dict[str, tuple[str, ...]], vector: str = "vector") -> None:
+    def _rewrite(self, vector: str = "vector") -> None:
         """Copy the live rows to new tables. The old tables' pages are zeroed as they are freed."""
-        for table, columns in tables.items():
+        for table, columns in APPEND_ONLY.items():
             values = ", ".join(vector if column == "vector" else column for column in columns)
             self.query(f"ALTER TABLE {table} RENAME TO passerby_old")
             self.query(_append_only(table, columns))
@@ -206,7 +206,7 @@ class SqliteStore(Store):
         self._connection.create_function(
             "new_vector", 1, lambda number: vectors[rows[number]].astype("<f4").tobytes()
         )
-        self._rewrite(APPEND_ONLY, vector="new_vector(id)")
+        self._rewrite(vector="new_vector(id)")
         self._connection.create_function("new_vector", 1, None)
         self.set(blank_rows=0)
         self.query("DELETE FROM passerby_blocks")

@@ -164,8 +164,18 @@ class Store(ABC):
     def entries(self, ids: Sequence[int]) -> dict[int, Entry]:
         columns = "id, source, camera, label, time, details, vector, thumbnail"
         return {
-            row[0]: Entry(*row[1:5], json.loads(row[5]), np.frombuffer(row[6], "<f4"), row[7])
-            for row in self._where_in(columns, self.ROWS, "id", ids)
+            number: Entry(
+                source,
+                camera,
+                label,
+                time,
+                json.loads(details),
+                np.frombuffer(vector, "<f4"),
+                thumbnail,
+            )
+            for number, source, camera, label, time, details, vector, thumbnail in self._where_in(
+                columns, self.ROWS, "id", ids
+            )
         }
 
     def vectors(self, ids: Sequence[int]) -> tuple[list[int], Floats]:

@@ -78,7 +78,7 @@ def search_folder(
 ) -> list[Result]:
     paths, vectors = embed_readable(embedder, paths)
     calibration = embedder.manifest.calibration
-    threshold = calibration and gallery_threshold(calibration, len(paths))
+    threshold = gallery_threshold(calibration, len(paths)) if calibration else None
     means = np.stack([query.vectors.mean(axis=0) for query in queries if query.vectors is not None])
     results = []
     for query, mean, scores in zip(queries, means, similarity_rows(means, vectors), strict=True):

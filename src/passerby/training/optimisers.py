@@ -1,6 +1,7 @@
 """The optimisers of a recipe, and their rates as a function of progress."""
 
 import math
+from typing import Any
 
 import torch
 from torch import nn
@@ -37,7 +38,7 @@ def make_optimisers(
     if recipe.optimiser == "adam":
         optimisers = [torch.optim.Adam(weights, rate, weight_decay=decay, fused=True)]
     elif recipe.optimiser == "sgd":
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [w for name, w in learning if not name.endswith("bias")]},
             {"params": [w for name, w in learning if name.endswith("bias")], "lr": 2 * rate},
         ]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from passerby.models import StripedConfig
+from passerby.models.striped import StripedConfig
 from passerby.training.recipe import Losses, Recipe, override
 from passerby.training.recipes import RECIPES
 

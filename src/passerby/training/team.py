@@ -29,7 +29,7 @@ class _Gather(torch.autograd.Function):
         return torch.cat(shares)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         # Each process holds the whole loss, and DDP will average what should be summed.
         size = distributed.get_world_size()
         return gradient.chunk(size)[distributed.get_rank()] * size

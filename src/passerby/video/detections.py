@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ class MotFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        rows = np.fromiter(self._rows(), np.dtype((np.float64, 6)))
+        rows: NDArray[Any] = np.fromiter(self._rows(), np.dtype((np.float64, 6)))
         if not len(rows):
             raise PasserbyError(f"{path} holds no boxes: each line needs {FIELDS}.")
         self._rows_by_frame = rows[np.argsort(rows[:, 0], kind="stable")]
@@ -88,7 +88,7 @@ def _cells(line: str) -> list[str]:
 
 def mot_lines(tracks: Iterable[tuple[int, Sequence[Sequence[float]]]]) -> list[str]:
     """(person, rows of frame and box) to MOT text. Frames that a track skips are filled in."""
-    boxes = {}
+    boxes: dict[tuple[int, int], NDArray[np.float64]] = {}
     for person, rows in tracks:
         known = np.array(rows)
         frames = np.arange(known[0, 0], known[-1, 0] + 1, dtype=int)

@@ -66,7 +66,7 @@ def follow(detected: Iterable[tuple[Frame, Detections]], size: Size) -> tuple[li
         empty += usable.count(False)
         boxes = boxes[np.array(usable, bool)]
         assigned = tracker.update(boxes, frame.seconds)
-        qualities = _qualities(boxes, frame) if assigned else []
+        qualities = _qualities(boxes, frame) if assigned else np.empty(0)
         for row, track in assigned.items():
             passage = passages.setdefault(track, Passage(frame.seconds))
             passage.add(frame, boxes[row, :4].tolist(), float(qualities[row]), size)
