@@ -98,6 +98,10 @@ def link(
         check_sheet(timeline, 1, 1, [])
     with open_gallery(gallery, model) as opened:
         people = opened.link(opened.find(camera=camera, since=since, until=until), min_score)
+    if timeline and people:
+        save_timeline(people, timeline)
+    if mot:
+        save_mot(visits(people) if mot_ids == "visit" else people, mot)
     rows = [{"person": n} | s.as_dict() for n, sightings in enumerate(people, 1) for s in sightings]
     if json:
         print_json(
@@ -120,10 +124,6 @@ def link(
         ]
         print_table([["person", "sighting", "camera", "from", "to", "source"], *cells])
     log.info(f"{len(rows):,} sightings look like {len(people):,} people. Check each link by eye.")
-    if timeline and people:
-        save_timeline(people, timeline)
-    if mot:
-        save_mot(visits(people) if mot_ids == "visit" else people, mot)
 
 
 def serve(

@@ -133,9 +133,11 @@ def search(
                 rerank=rerank,
                 expand=expand,
             )
-    (print_results_json if json else print_results_csv if csv else print_results_table)(results)
-    if sheet:
-        save_results(results, sheet)
+    try:
+        (print_results_json if json else print_results_csv if csv else print_results_table)(results)
+    finally:  # also when a pipe closes early
+        if sheet:
+            save_results(results, sheet)
 
 
 def embed(
