@@ -1,6 +1,7 @@
 """An ONNX graph compiled for this processor."""
 
 import queue
+import threading
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,9 @@ from passerby.core.images import Pixels, Size
 from passerby.core.parallel import usable_cores
 
 Precision = Literal["auto", "fp32"]
+
+# OpenVINO sets up its NumPy types on first use, and deadlocks if two threads do that at once.
+FIRST_CALL = threading.Lock()
 
 
 class Engine:
@@ -45,6 +49,8 @@ class Engine:
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(cores):
             self._idle.put(compiled.create_infer_request())
+        with FIRST_CALL:
+            self(np.zeros((*size, 3), np.uint8))
 
     def __call__(self, crops: Pixels) -> NDArray[np.float32]:
         request = self._idle.get()
