@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from passerby import PasserbyError
 from passerby.datasets import read_dataset
 from passerby.datasets.names import parse_name
+from passerby.datasets.reading import training_pictures
 
 
 def touch(root, *names):
@@ -80,6 +81,16 @@ def test_a_folder_for_each_person_is_split_by_identity(tmp_path):
 def test_split_folders_are_not_mistaken_for_people(tmp_path):
     data = read_dataset(touch(tmp_path, "train/a/1.jpg", "query/b/1.jpg", "gallery/b/2.jpg"))
     assert [labels(s) for s in (data.train, data.gallery)] == [[("a", None)], [("b", None)]]
+
+
+def test_other_split_names_are_read_and_a_stray_folder_is_named(tmp_path):
+    data = read_dataset(
+        touch(tmp_path, "zip/Train/a/1.jpg", "zip/valid/b/1.jpg", "zip/test/c/2.jpg")
+    )
+    assert [labels(s) for s in (data.train, data.gallery)] == [[("a", None)], [("c", None)]]
+    assert training_pictures(tmp_path) == [data.train[0].path]
+    with pytest.raises(PasserbyError, match="also extra"):
+        read_dataset(touch(tmp_path, "zip/extra/1.jpg"))
 
 
 def test_a_picture_without_a_person_is_named(tmp_path):

@@ -95,6 +95,13 @@ def test_indexing_is_incremental(gallery, crops, monkeypatch):
     assert gallery.add(crops / "p2", camera="hall").replaced == 3
 
 
+def test_forgetting_a_folder_follows_its_links(gallery, crops):
+    (crops / "p1/more").symlink_to(crops / "p2")
+    (crops / "p1/one.png").symlink_to(crops / "p3/0.png")
+    gallery.add(crops)
+    assert (gallery.forget(source=crops / "p1"), len(gallery)) == (7, 2)
+
+
 def test_pictures_in_memory_are_not_doubled(gallery):
     for _ in range(2):
         gallery.add([draw_crop(1), np.asarray(draw_crop(1)), draw_crop(2)])
@@ -284,6 +291,8 @@ def test_the_commands(cli, location, crops, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("\ny\n"))
     assert "Nothing was erased" in cli.error(*forget)
     assert cli.json(*forget)["erased"] == 3
+    assert cli.json("forget", location, "--camera", "dor")["erased"] == 0
+    assert "The cameras are: door" in cli.err
     assert "Say what to forget" in cli.error("forget", location, "--yes")
     assert cli.json("retain", location, "30d")["retention_seconds"] == 30 * 86_400
     assert cli.json("reindex", location) == {"sightings": 6}

@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import tiny
@@ -14,7 +16,7 @@ from PIL import Image
 from passerby import Embedder, PasserbyError
 from passerby.cli import main
 from passerby.core.images import load_crop
-from passerby.core.manifest import BUNDLED
+from passerby.core.manifest import BUNDLED, fingerprint, read_manifest
 from passerby.export.graph import FromPixels
 from passerby.export.parity import check_parity
 from passerby.models import build
@@ -60,11 +62,14 @@ def test_a_run_keeps_its_recipe_log_curves_and_scores(runs, drawn, cli):
     assert stored["scores"][drawn.name] == cli.json("evaluate", drawn, "--model", folder)
 
 
-def test_training_again_changes_nothing_and_other_settings_are_refused(runs, drawn, cli):
+def test_training_again_changes_nothing_and_other_settings_are_refused(runs, drawn, cli, tmp_path):
     folder = runs("quick")
     before = (folder / "manifest.json").read_bytes()
     cli("train", drawn, "--out", folder, "--recipe", folder / "recipe.json")
     assert "lr is" in cli.error("train", drawn, "--out", folder, *tiny.flags("quick", "lr=0.5"))
+    relit = shutil.copytree(drawn, tmp_path / "same names")
+    Image.new("RGB", (64, 128)).save(min((relit / "bounding_box_train").iterdir()))
+    assert "data is" in cli.error("train", relit, "--out", folder, *tiny.flags("quick"))
     assert (folder / "manifest.json").read_bytes() == before
 
 
@@ -84,6 +89,7 @@ def test_fine_tuning_the_default_on_two_named_people(tmp_path, drawn, cli, embed
         "steps=2",
     )
     assert "the batch is 8" in cli.err
+    assert "trained on" in cli.error("evaluate", tmp_path / "own", "--model", tmp_path / "run")
     tuned = Embedder(tmp_path / "run")
     assert [data.name for data in tuned.manifest.training_data] == ["Market-1501", "own"]
     before, after = (
@@ -122,3 +128,13 @@ def test_a_wrong_or_damaged_model_is_an_error(tmp_path, runs, drawn):
         (folder / "manifest.json").write_text(text)
         with pytest.raises(PasserbyError, match=message):
             Embedder(folder)
+
+
+def test_a_strangers_graph_cannot_read_other_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx.load(BUNDLED / "model.onnx")
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="private.bin")
+    graph = Path("model.onnx").read_bytes()
+    msgspec.structs.replace(read_manifest(BUNDLED), fingerprint=fingerprint(graph)).save(tmp_path)
+    with pytest.raises(PasserbyError, match="other files"):
+        Embedder(tmp_path).embed(Image.new("RGB", (8, 8)))

@@ -114,6 +114,14 @@ def test_the_loss_falls_and_frozen_parts_stay(tmp_path):
     assert torch.equal(fresh.network.stem[0].weight, stem)
 
 
+def test_heads_without_a_loss_stay_as_they_are(tmp_path):
+    fresh = trainer(tmp_path, "msmg", "optimiser=muon", "losses.id=0", "steps=1")
+    stripe = fresh.network.reductions[-1][0].weight
+    before = stripe.clone()
+    run(fresh)
+    assert torch.equal(stripe, before)
+
+
 def test_minutes_fit_the_whole_schedule(tmp_path, monkeypatch):
     ticks = iter(range(10_000))
     monkeypatch.setattr("passerby.training.loop.monotonic", lambda: next(ticks))

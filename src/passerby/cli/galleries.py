@@ -25,6 +25,16 @@ def open_gallery(location: str, model: str = "default", create: bool = False) ->
     return Gallery(location, model, create=create)
 
 
+def note_unknown_cameras(gallery: "Gallery", wanted: list[str] | None) -> None:
+    known = [name for name in gallery.cameras() if name is not None] if wanted else []
+    for name in wanted or []:
+        if name not in known:
+            others = ", ".join(known[:PREVIEW_ROWS]) or "none"
+            log.warning(
+                printable(f"No sighting has the camera '{name}'. The cameras are: {others}.")
+            )
+
+
 def index(
     gallery: GalleryName,
     paths: list[Path],
@@ -145,6 +155,8 @@ def forget(
             like=like,
             min_score=min_score,
         )
+        if not ids:
+            note_unknown_cameras(opened, camera)
         _show(opened, ids)
         if sheet and ids:
             from passerby.jobs.sheets import save_sightings
@@ -257,7 +269,7 @@ def info(
         [
             ["sightings", f"{sum(cameras.values()):,}"],
             *([f"  camera {name or '(none)'}", f"{n:,}"] for name, n in cameras.items()),
-            ["kept for", str(retention or "ever").removesuffix(", 0:00:00")],
+            ["retention", str(retention or "forever").removesuffix(", 0:00:00")],
             ["model", fingerprint[:12]],
         ]
     )

@@ -6,14 +6,18 @@ from typing import Literal
 
 from passerby.cli.options import Expand, Flip, Holdout, Json, Model, Rerank
 from passerby.cli.output import print_json, print_scores, printable
+from passerby.core.manifest import Manifest
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, Dataset, read_dataset
 
 
-def _test_data(data: Path, holdout: float) -> Dataset:
+def _test_data(data: Path, holdout: float, manifest: Manifest) -> Dataset:
+    from passerby.jobs.scoring import unseen_by
+
     dataset = read_dataset(data, holdout)
     if not dataset.query and not dataset.gallery:  # too few people to hold some out
         dataset = read_dataset(data, 1)
+    dataset = unseen_by(manifest, dataset)
     log.info(dataset.summary())
     return dataset
 
@@ -45,8 +49,9 @@ def evaluate(
     from passerby.jobs.scoring import score
     from passerby.runtime.embedder import Embedder
 
-    embed = partial(Embedder(model).embed, flip=flip)
-    dataset = _test_data(data, holdout)
+    embedder = Embedder(model)
+    embed = partial(embedder.embed, flip=flip)
+    dataset = _test_data(data, holdout, embedder.manifest)
     scores = score(
         dataset, embed, multi_query=multi_query, ap=ap, rerank=rerank, expand=expand
     ).as_dict()
@@ -83,7 +88,8 @@ def calibrate(
     from passerby.runtime.embedder import Embedder
 
     embedder = Embedder(model)
-    found = calibrate_model(_test_data(data, holdout), embedder.embed, false_match_rate)
+    dataset = _test_data(data, holdout, embedder.manifest)
+    found = calibrate_model(dataset, embedder.embed, false_match_rate)
     if json:
         print_json(msgspec.to_builtins(found))
     else:

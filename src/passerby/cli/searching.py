@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from passerby.cli.galleries import open_gallery
+from passerby.cli.galleries import note_unknown_cameras, open_gallery
 from passerby.cli.options import (
     Cameras,
     DetectorName,
@@ -133,6 +133,8 @@ def search(
                 rerank=rerank,
                 expand=expand,
             )
+            if not results[0].matches:
+                note_unknown_cameras(gallery, camera)
     try:
         (print_results_json if json else print_results_csv if csv else print_results_table)(results)
     finally:  # also when a pipe closes early

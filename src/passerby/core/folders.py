@@ -16,6 +16,7 @@ VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
     *(".wmv", ".asf", ".flv", ".ogv", ".3gp", ".h264", ".264", ".h265", ".hevc", ".y4m", ".dav"),
 )
+RUN_LOCK = ".passerby-run"
 SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 
 
@@ -35,7 +36,7 @@ def images_in(
 ) -> Iterator[Path]:
     """Every picture below a folder, in a fixed order."""
     real = folder.resolve()
-    if real in _above:  # a link back up the tree
+    if real in _above or (folder / RUN_LOCK).exists():  # a link back up, or a run's own plots
         return
     for entry in entries(folder):
         if entry.is_dir():

@@ -24,6 +24,8 @@ class TrainingData(msgspec.Struct, frozen=True, kw_only=True):
     terms: str
     people: int
     images: int
+    # A hash of one picture of each person, so that no later test or calibration uses them.
+    marks: list[str] = []
 
 
 class Calibration(msgspec.Struct, frozen=True, kw_only=True):
@@ -93,6 +95,8 @@ def read_graph(folder: Path, manifest: Manifest) -> bytes:
             f"{path} is missing or is not the graph that its manifest describes: "
             "copy or export the model again."
         )
+    if b"location" in graph:  # the key under which ONNX names a tensor's outside file
+        raise PasserbyError(f"{path} refers to other files, which a model may not read.")
     return graph
 
 

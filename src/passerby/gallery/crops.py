@@ -100,13 +100,20 @@ def commit(ledger: Ledger, batch: list[Entry], report: Indexed) -> list[int]:
         latest = {entry.source: entry for entry in batch}
         kept = [entry for entry in latest.values() if cutoff is None or entry.time >= cutoff]
         earlier = ledger.store.of_sources([entry.source for entry in kept])
+        # Another indexer may have stored the same file meanwhile. Its sighting keeps its id.
+        stored = ledger.store.entries([number for number, _ in earlier]).values()
+        same = {
+            e.source for e in stored if e.details.get("stamp") and e[:5] == latest[e.source][:5]
+        }
+        earlier = [(number, source) for number, source in earlier if source not in same]
+        kept = [entry for entry in kept if entry.source not in same]
         ledger.erase([number for number, _ in earlier], "replace")
         ids = ledger.insert(kept)
     replaced = len({source for _, source in earlier})
     report.added += len(kept) - replaced
     report.replaced += replaced
-    report.unchanged += len(batch) - len(latest)
-    report.expired += len(latest) - len(kept)
+    report.unchanged += len(batch) - len(latest) + len(same)
+    report.expired += len(latest) - len(kept) - len(same)
     return ids
 
 

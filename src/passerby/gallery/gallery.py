@@ -12,10 +12,20 @@ from numpy.typing import ArrayLike
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
-from passerby.core.folders import images_in
 from passerby.core.images import ImageLike, Pixels
 from passerby.core.times import Duration, Moment, as_datetime, seconds, timestamp
-from passerby.gallery.crops import Options, commit, index_crops
+from passerby.gallery.arguments import (
+    Cameras,
+    Ids,
+    Sources,
+    as_ids,
+    as_options,
+    as_scope,
+    linked_files,
+    source_names,
+    with_folders_opened,
+)
+from passerby.gallery.crops import commit, index_crops
 from passerby.gallery.ledger import Ledger, Settings
 from passerby.gallery.records import (
     Box,
@@ -23,10 +33,10 @@ from passerby.gallery.records import (
     Indexed,
     LogEntry,
     Match,
-    Scope,
     Sighting,
     checked_name,
     is_storable,
+    sighting_fields,
 )
 from passerby.gallery.reindexing import reindex
 from passerby.gallery.store import chunks
@@ -38,12 +48,7 @@ from passerby.runtime.embedder import Embedder, Images, as_many
 if TYPE_CHECKING:
     from passerby.video.detections import BoxSource
 
-Cameras = str | Iterable[str] | None
-Sources = StrPath | Iterable[StrPath]
-Ids = int | Iterable[int]
-
 MOST_MATCHES = 10_000
-LARGEST_ID = 2**63 - 1
 
 
 class Gallery:
@@ -80,9 +85,11 @@ class Gallery:
         thumbnails: bool = True,
     ) -> Indexed:
         """Add crops: files, folders, PIL images or arrays. Adding one again changes nothing."""
-        options = _options(camera, label, time, thumbnails)
+        options = as_options(camera, label, time, thumbnails)
         many = as_many(images)
-        pictures: Iterable[ImageLike] = (picture for image in many for picture in _expand(image))
+        pictures: Iterable[ImageLike] = (
+            picture for image in many for picture in with_folders_opened(image)
+        )
         if isinstance(many, Sized):
             pictures = list(pictures)
         return index_crops(
@@ -106,7 +113,7 @@ class Gallery:
         """
         from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
 
-        options = _options(camera, label, time, thumbnails)
+        options = as_options(camera, label, time, thumbnails)
         return index_video(self.ledger, Path(path), detections, fps, options)
 
     def add_vectors(
@@ -174,7 +181,7 @@ class Gallery:
         """
         if not 1 <= top <= MOST_MATCHES:
             raise PasserbyError(f"top is {top}: give a number from 1 to {MOST_MATCHES:,}.")
-        own, rejected = _ids(sighting), _ids(reject)
+        own, rejected = as_ids(sighting), as_ids(reject)
         given = self._embed_query(images, vectors)
         with self.ledger.reading() as settings:
             if given:
@@ -183,7 +190,7 @@ class Gallery:
             if not examples:
                 raise PasserbyError("Say who to search for: give a picture or a sighting's id.")
             query = np.mean(examples, axis=0)
-            scope = self._scope(settings, camera, since, until)
+            scope = as_scope(camera, since, until, self.ledger.cutoff(settings))
             left_out = {*own, *rejected}
             wanted = max(top, SHORTLIST) if rejected or rerank or expand else top
             nearest = self._store.nearest(query, scope, wanted + len(left_out))
@@ -199,7 +206,7 @@ class Gallery:
         self.ledger.note_search(len(ranked))
         return [
             Match(
-                **_fields(number, entries[number]),
+                **sighting_fields(number, entries[number]),
                 score=round(score, 6),
                 threshold=threshold,
                 confident=threshold is not None and score >= threshold,
@@ -229,17 +236,21 @@ class Gallery:
         if like is None and min_score is not None:
             raise PasserbyError("A minimum score needs a picture to compare with: give --like.")
         with self.ledger.reading() as settings:
-            scope = self._scope(settings, camera, since, until)
+            scope = as_scope(camera, since, until, self.ledger.cutoff(settings))
             if older_than is not None:
                 limit = clock.time() - seconds(older_than)
                 scope = scope._replace(
                     until=limit if scope.until is None else min(limit, scope.until)
                 )
             label = checked_name("label", label)
+            if not isinstance(source, str | os.PathLike | None):
+                source = list(source)
             found = {
-                i for name in _source_names(source) for i in self._store.select(scope, label, name)
+                i for name in source_names(source) for i in self._store.select(scope, label, name)
             }
-            ids = sorted(found if sighting is None else found & set(_ids(sighting)))
+            if linked := self._store.of_sources(linked_files(source)):
+                found |= {number for number, _ in linked} & set(self._store.select(scope, label))
+            ids = sorted(found if sighting is None else found & set(as_ids(sighting)))
             if like is None:
                 return ids
             self.ledger.check_model(settings)
@@ -252,7 +263,7 @@ class Gallery:
         if any(value is not None for value in conditions.values()):
             ids = self.find(sighting=sighting, **conditions)
         elif sighting is not None:
-            ids = _ids(sighting)
+            ids = as_ids(sighting)
         else:
             raise PasserbyError(
                 "Say what to forget: sighting, source, label, camera, age or likeness."
@@ -262,10 +273,14 @@ class Gallery:
 
     def get(self, sighting: Ids) -> list[Sighting]:
         """Those of the sightings that exist, in the order given."""
-        ids = _ids(sighting)
+        ids = as_ids(sighting)
         with self.ledger.reading():
             entries = self._store.entries(ids)
-        return [Sighting(**_fields(number, entries[number])) for number in ids if number in entries]
+        return [
+            Sighting(**sighting_fields(number, entries[number]))
+            for number in ids
+            if number in entries
+        ]
 
     def link(self, sighting: Ids, min_score: float | None = None) -> list[list[Sighting]]:
         """Group sightings into people, each in order of time. Two in one frame never join."""
@@ -275,9 +290,9 @@ class Gallery:
             if min_score is None:
                 self.ledger.check_model(settings)
             found = sorted(
-                self._store.entries(_ids(sighting)).items(), key=lambda e: (e[1].time, e[0])
+                self._store.entries(as_ids(sighting)).items(), key=lambda e: (e[1].time, e[0])
             )
-        sightings = [Sighting(**_fields(number, entry)) for number, entry in found]
+        sightings = [Sighting(**sighting_fields(number, entry)) for number, entry in found]
         spans = [
             Span(s.source, int(s.track[0][0]), int(s.track[-1][0])) if s.track else None
             for s in sightings
@@ -294,7 +309,7 @@ class Gallery:
         from passerby.gallery.videos import whole_frame
 
         with self.ledger.reading():
-            self._stored_vectors(_ids(sighting))
+            self._stored_vectors(as_ids(sighting))
             entry = self._store.entries([sighting])[sighting]
         return whole_frame(entry)
 
@@ -358,22 +373,6 @@ class Gallery:
             raise PasserbyError(f"{self.name} has no sighting {min(missing)}: it may be erased.")
         return vectors
 
-    def _scope(
-        self, settings: Settings, camera: Cameras, since: Moment | None, until: Moment | None
-    ) -> Scope:
-        names = (
-            [] if camera is None else [camera] if isinstance(camera, str | int) else list(camera)
-        )
-        if camera is not None and not names:
-            raise PasserbyError("The list of cameras is empty: name one, or give None for all.")
-        start = None if since is None else timestamp(since)
-        end = None if until is None else timestamp(until, end_of_day=True)
-        if start is not None and end is not None and start > end:
-            raise PasserbyError(f"since ({since}) is after until ({until}): swap them.")
-        starts = [bound for bound in (start, self.ledger.cutoff(settings)) if bound is not None]
-        cameras = tuple(str(checked_name("camera", name)) for name in names)
-        return Scope(cameras, max(starts, default=None), end)
-
     def _threshold(self, settings: Settings) -> float | None:
         manifest = self.embedder.manifest
         if manifest.calibration is None or manifest.fingerprint != settings["fingerprint"]:
@@ -397,49 +396,3 @@ class Gallery:
             scores = (vectors @ np.stack(examples).T).max(axis=1)
             alike += [found[row] for row in np.flatnonzero(scores >= floor)]
         return alike
-
-
-def _options(
-    camera: str | None, label: str | None, time: Moment | None, thumbnails: bool
-) -> Options:
-    moment = None if time is None else timestamp(time)
-    return Options(checked_name("camera", camera), checked_name("label", label), moment, thumbnails)
-
-
-def _expand(image: ImageLike) -> Iterable[ImageLike]:
-    is_folder = isinstance(image, str | os.PathLike) and os.path.isdir(image)  # noqa: PTH112
-    return images_in(Path(image)) if is_folder else [image]  # type: ignore[arg-type]
-
-
-def _ids(ids: Ids) -> list[int]:
-    numbers = [ids] if isinstance(ids, int | np.integer) else list(ids)
-    if not all(isinstance(n, int | np.integer) and 0 < n <= LARGEST_ID for n in numbers):
-        raise PasserbyError("A sighting is named by its id, a whole number from 1.")
-    return [int(number) for number in numbers]
-
-
-def _source_names(source: Sources | None) -> set[str | None]:
-    """Files are stored under their real path, and other sources as they were named."""
-    if source is None:
-        return {None}
-    names = [str(name) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
-    if not all(name and is_storable(name) for name in names):
-        raise PasserbyError("A source must be a path or a name, and not empty.")
-    return {*names, *map(os.path.realpath, names)}
-
-
-def _fields(number: int, entry: Entry) -> dict[str, Any]:
-    box, end = entry.details.get("box"), entry.details.get("end")
-    return {
-        "id": number,
-        "source": entry.source,
-        "camera": entry.camera,
-        "label": entry.label,
-        "time": as_datetime(entry.time),
-        "end": None if end is None else as_datetime(end),
-        "leaves": entry.details.get("leaves"),
-        "frame": entry.details.get("frame"),
-        "box": box and tuple(box),
-        "thumbnail": entry.thumbnail,
-        "track": entry.details.get("track", []),
-    }

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from passerby.core.errors import PasserbyError
+from passerby.core.times import as_datetime
 from passerby.retrieval.similarity import Floats
 
 Box = tuple[float, float, float, float]  # left, top, width, height
@@ -98,3 +99,20 @@ def checked_name(kind: str, name: object) -> str | None:
     if not text or len(text) > LONGEST_NAME or not is_storable(text):
         raise PasserbyError(f"A {kind} must be text of 1 to {LONGEST_NAME} characters.")
     return text
+
+
+def sighting_fields(number: int, entry: Entry) -> dict[str, Any]:
+    box, end = entry.details.get("box"), entry.details.get("end")
+    return {
+        "id": number,
+        "source": entry.source,
+        "camera": entry.camera,
+        "label": entry.label,
+        "time": as_datetime(entry.time),
+        "end": None if end is None else as_datetime(end),
+        "leaves": entry.details.get("leaves"),
+        "frame": entry.details.get("frame"),
+        "box": box and tuple(box),
+        "thumbnail": entry.thumbnail,
+        "track": entry.details.get("track", []),
+    }

@@ -154,7 +154,8 @@ class VideoIndexer:
     def _entry(self, passage: Passage) -> Entry:
         shots = passage.best_shots()
         vectors = self.ledger.embedder.embed([shot.crop for shot in shots])
-        best = shots[0]
+        vector = unit_vectors(vectors.mean(axis=0, keepdims=True))[0]
+        best = shots[int((vectors @ vector).argmax())]  # the most typical of the clearest
         details = {
             "stamp": self.stamp,
             "frame": best.frame,
@@ -176,7 +177,7 @@ class VideoIndexer:
             self.options.label,
             self.start + passage.start,
             details,
-            unit_vectors(vectors.mean(axis=0, keepdims=True))[0],
+            vector,
             make_thumbnail(best.crop) if self.options.thumbnails else None,
         )
 

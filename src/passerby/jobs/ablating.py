@@ -16,7 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from passerby.core.errors import PasserbyError
-from passerby.core.files import write_bytes
+from passerby.core.files import content_mark, write_bytes
 from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.jobs.scoring import check_scorable, score
@@ -57,6 +57,8 @@ def ablate(
     if not join_team().leads:
         return None
     method = f"{recipes[0].name} on {dataset.name}, {steps:,} steps a row, {seeds} seed(s)"
+    if changes := [a for a in assignments if not a.startswith("steps=")]:
+        method += f", with {' '.join(changes)}"
     result = {"table": name, "title": table.title, "method": method, "rows": rows}
     write_bytes(out / f"{name}.json", json.dumps(result, indent=2).encode())
     write_bytes(out / f"{name}.md", _markdown(result).encode())
@@ -93,8 +95,8 @@ def _steps(dataset: Dataset, recipe: Recipe) -> int:
 def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
     run, team = supervised_run([dataset], recipe, runs), join_team()
     # Named by its settings and data, so that tables share the rows that they have in common.
-    tested = [(crop.path.name, crop.person) for crop in dataset.query + dataset.gallery]
-    digest = hashlib.sha256(json.dumps([run.identity(), tested]).encode()).hexdigest()
+    tested = [(content_mark(crop.path), *crop[1:]) for crop in dataset.query + dataset.gallery]
+    digest = hashlib.sha256(json.dumps([run.identity, tested]).encode()).hexdigest()
     run = dataclasses.replace(run, folder=runs / digest[:12])
     with run.claimed():
         if not team.agree((run.folder / SCORES).exists()):

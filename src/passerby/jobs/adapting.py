@@ -1,5 +1,6 @@
 """From a model and a folder of unlabelled crops to a model for that site."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -16,8 +17,8 @@ from passerby.core.folders import find_images
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
 from passerby.core.progress import log
 from passerby.datasets import Dataset
-from passerby.datasets.benchmarks import is_benchmark, read_benchmark
 from passerby.datasets.names import parse_name
+from passerby.datasets.reading import training_pictures
 from passerby.jobs.training import on_model
 from passerby.training.adaptation import Clustered
 from passerby.training.recipe import override
@@ -39,16 +40,18 @@ def adapt(
         ADAPT.losses, id=1, pair=1
     ):
         raise PasserbyError("Adaptation has two losses: set only losses.id and losses.pair.")
-    if is_benchmark(folder):
-        log.info("This is a benchmark's folder: only its training pictures are used.")
-        paths = [crop.path for crop in read_benchmark(folder).train]
-    else:
+    if not folder.is_dir():
+        raise PasserbyError(f"{folder} is not a folder: give a folder of crops.")
+    paths = training_pictures(folder)
+    if is_split := paths is not None:
+        log.info("This data set has a split: only its training pictures are used.")
+    if paths is None:
         paths = find_images([folder])
     if len(paths) < FEWEST_CROPS:
         raise PasserbyError(
             f"Adaptation needs at least {FEWEST_CROPS} crops, and {folder} has {len(paths)}."
         )
-    names, cameras = np.unique([_camera(folder, path) for path in paths], return_inverse=True)
+    names, cameras = np.unique(_cameras(paths, by_folder=not is_split), return_inverse=True)
     log.info(f"{len(paths):,} crops from {len(names)} camera(s).")
 
     run, team = Run(Path(out), recipe, paths, cameras, start), join_team()
@@ -65,9 +68,12 @@ def adapt(
         return read_manifest(run.folder) if team.leads else None
 
 
-def _camera(root: Path, path: Path) -> str:
-    """The camera in a benchmark file name, else the sub-folder."""
-    if named := parse_name(path):
-        return str(named.camera)
-    first, *rest = path.relative_to(root).parts
-    return first if rest else ""
+def _cameras(paths: list[Path], by_folder: bool) -> list[str]:
+    """The camera in a benchmark file name, else the first folder in which the paths differ."""
+    depth = len(Path(os.path.commonpath(paths)).parts)
+    return [
+        str(named.camera)
+        if (named := parse_name(path))
+        else "".join(path.parent.parts[depth:][:by_folder])
+        for path in paths
+    ]

@@ -1,5 +1,6 @@
 """Sorting the paths given to `index` into crops and footage."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -60,6 +61,7 @@ def index(
     for (camera, time), alike in groupby(sources, lambda source: (source.camera, source.time)):
         if crops := [crop for source in alike for crop in source.crops]:
             report += gallery.add(crops, camera=camera, time=time, **options)
+    stems = Counter(path.stem for source in sources for path in source.footage)
     shared: BoxSource | None = None
     for source in sources:
         for path in source.footage:
@@ -67,8 +69,11 @@ def index(
                 from passerby.video.detector import Detector
 
                 shared = Detector(detector)
+            camera = source.camera
+            if camera is None and stems[path.stem] > 1:  # a folder for each camera
+                camera = f"{path.resolve().parent.name}/{path.stem}"
             boxes = source.detections or shared
             report += gallery.add_video(
-                path, boxes, camera=source.camera, time=source.time, fps=fps, **options
+                path, boxes, camera=camera, time=source.time, fps=fps, **options
             )
     return report

@@ -54,7 +54,7 @@ def save_mot(people: list[list[Sighting]], folder: Path) -> None:
         seen[stem.casefold()] += 1
         repeat = seen[stem.casefold()]
         # Not STEM.txt, which is the usual name of the detections that went in.
-        path = folder / f"{stem}.tracks{f'-{repeat}' if repeat > 1 else ''}.txt"
+        path = folder / f"{stem}{f'.{repeat}' if repeat > 1 else ''}.tracks.txt"
         write_bytes(path, "".join(mot_lines(tracks)).encode())
         log.info(f"Saved {path} for {source}.")
     if not videos:

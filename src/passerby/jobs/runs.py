@@ -1,10 +1,10 @@
 """A run's folder: claimed by one run, trained into, and ended as a model folder."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ import msgspec
 import torch
 
 from passerby.core.errors import PasserbyError
-from passerby.core.files import write_bytes
+from passerby.core.files import content_mark, write_bytes
+from passerby.core.folders import RUN_LOCK
 from passerby.core.images import Pixels
 from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_manifest
 from passerby.core.progress import log
@@ -32,6 +33,8 @@ from passerby.training.recipe import Recipe, as_fields, flatten
 from passerby.training.sampler import Integers
 from passerby.training.team import join_team
 
+FEWEST_TO_REFIT = 2000  # with fewer crops, the starting model's projection is the better one
+
 
 @dataclass(frozen=True)
 class Run:
@@ -41,10 +44,11 @@ class Run:
     groups: Integers  # each picture's person, or its camera when adapting
     start: Path | None = None  # a model folder to take the weights from
 
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """What must be the same for a run to resume. It survives a move to another machine."""
-        names = os.fsencode("/".join(path.name for path in self.paths))
-        digest = hashlib.sha256(names + self.groups.tobytes()).hexdigest()
+        contents = "".join(map(content_mark, self.paths)).encode()
+        digest = hashlib.sha256(contents + self.groups.tobytes()).hexdigest()
         settings = flatten(as_fields(self.recipe))
         del settings["checkpoint_seconds"]
         return settings | {
@@ -56,11 +60,13 @@ class Run:
     def claimed(self) -> Iterator[None]:
         """Hold the folder, unless it holds another run or model."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        if any(path.is_relative_to(self.folder) for path in self.paths[:1]):
+            raise PasserbyError(f"{self.folder} holds the data: give the run a folder of its own.")
         if not join_team().leads:
             yield
             return
         try:
-            lock = filelock.FileLock(self.folder / ".lock").acquire(blocking=False)
+            lock = filelock.FileLock(self.folder / RUN_LOCK).acquire(blocking=False)
         except filelock.Timeout as error:
             raise PasserbyError(
                 f"Another run is using {self.folder}: choose another --out."
@@ -73,7 +79,7 @@ class Run:
         if not (self.folder / CHECKPOINT).exists():
             check_vacant(self.folder)
             return
-        identity = self.identity()
+        identity = self.identity
         for key, earlier in read_notes(self.folder / CHECKPOINT)["identity"].items():
             if identity.get(key) != earlier:
                 raise PasserbyError(
@@ -88,13 +94,14 @@ class Run:
         network = build(recipe.model, pretrained=recipe.pretrained and fresh)
         if self.start is not None:
             load_network(self.start, into=network)
-        trainer = Trainer(recipe, network, objective, folder, self.identity())
+        trainer = Trainer(recipe, network, objective, folder, self.identity)
         crops = decode_once(self.paths, network.size, folder)
         if trainer.team.leads:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
         trainer.run(crops)
         if trainer.team.leads:
-            fit_projection(network, crops, trainer.hardware)
+            if self.start is None or len(crops) >= FEWEST_TO_REFIT:
+                fit_projection(network, crops, trainer.hardware)
             save_curves(trainer.journal.rows, recipe.name, folder / "curves.png")
         return trainer, crops
 
@@ -106,7 +113,7 @@ class Run:
             self.folder,
             crops,
             architecture=msgspec.to_builtins(self.recipe.model),
-            training_data=list(dict.fromkeys(inherited + data)),
+            training_data=inherited + [added for added in data if added not in inherited],
             training={
                 "recipe": self.recipe.name,
                 "steps": trainer.journal.step,

@@ -1,14 +1,18 @@
 """Scoring a model on a data set."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from passerby.core.errors import PasserbyError
+from passerby.core.files import content_mark
+from passerby.core.manifest import Manifest
 from passerby.core.progress import log
 from passerby.datasets import Crop, Dataset
+from passerby.datasets.records import count_people
 from passerby.retrieval.metrics import Scores, evaluate
 from passerby.retrieval.similarity import Floats
 
@@ -31,7 +35,7 @@ def check_scorable(dataset: Dataset) -> None:
     if not dataset.query or not dataset.gallery:
         raise PasserbyError(
             f"{dataset.name} has no query or no gallery pictures to score with: "
-            "add some, or for data without a split give --holdout 1."
+            "a split needs both, and data with no split needs four or more people."
         )
 
 
@@ -72,3 +76,20 @@ def _views(dataset: Dataset) -> list[list[Crop]]:
     for crop in dataset.multi_query or dataset.query:
         groups.setdefault((crop.person, crop.camera), []).append(crop)
     return [groups.get((crop.person, crop.camera), [crop]) for crop in dataset.query]
+
+
+def unseen_by(manifest: Manifest, dataset: Dataset) -> Dataset:
+    """Without the test people that the model trained on, as another --holdout would bring in."""
+    marks = {mark for data in manifest.training_data for mark in data.marks}
+    if not marks or not dataset.held_out:
+        return dataset
+    seen = {crop.person for crop in dataset.gallery if content_mark(crop.path) in marks}
+    kept = [crop for crop in dataset.gallery if crop.person not in seen]
+    if seen and count_people(kept) < 2:
+        raise PasserbyError(
+            f"The model trained on the people in {dataset.name}, so scores on them would mislead: "
+            "test it on other people."
+        )
+    if seen:
+        log.info(f"People left out because the model trained on them: {len(seen):,}.")
+    return replace(dataset, query=kept, gallery=kept)

@@ -1,5 +1,6 @@
 """From labelled data and a recipe to a scored model folder."""
 
+import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from passerby.jobs.runs import Run
 import msgspec
 import numpy as np
 
-from passerby.core.files import StrPath
+from passerby.core.files import StrPath, content_mark
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
 from passerby.datasets import Dataset
 from passerby.datasets.records import count_people
@@ -76,6 +77,11 @@ def train(
         datasets, recipe, Path(out), None if start is None else model_folder(start)
     )
     team = join_team()
+    names = [dataset.name for dataset in datasets]
+    datasets = [
+        dataclasses.replace(data, name=f"{data.name} {n}") if names.count(data.name) > 1 else data
+        for n, data in enumerate(datasets, start=1)
+    ]
     with run.claimed():
         if not team.agree((run.folder / MANIFEST).exists()):
             trainer, crops = run.fit(partial(Supervised, recipe, run.groups))
@@ -91,7 +97,10 @@ def train(
 
 def _describe(dataset: Dataset) -> TrainingData:
     people, images = count_people(dataset.train), len(dataset.train)
-    return TrainingData(name=dataset.name, terms=dataset.terms, people=people, images=images)
+    marks = [*map(content_mark, {crop.person: crop.path for crop in dataset.train}.values())]
+    return TrainingData(
+        name=dataset.name, terms=dataset.terms, people=people, images=images, marks=marks
+    )
 
 
 def _fastest_embed(folder: Path) -> Embed:

@@ -22,8 +22,11 @@ def load_network(folder: Path, into: Network | None = None) -> Network:
     network = into or build(parse_config(read_manifest(folder).architecture), pretrained=False)
     try:
         network.load_state_dict(load_file(folder / WEIGHTS))
-    except (OSError, RuntimeError, SafetensorError) as error:
+    except RuntimeError as error:
+        cause = "the changed model settings" if into else "its manifest: it is from another network"
+        raise PasserbyError(f"{folder / WEIGHTS} does not fit {cause}.") from error
+    except (OSError, SafetensorError) as error:
         raise PasserbyError(
-            f"{folder / WEIGHTS} is missing, damaged or from another network: copy the model again."
+            f"{folder / WEIGHTS} is missing or damaged: copy the model again."
         ) from error
     return network.eval()

@@ -1,6 +1,7 @@
 """A table's rows as a plot: our mAP beside the paper's."""
 
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -14,7 +15,9 @@ def save_comparison(result: dict[str, Any], path: Path) -> None:
     axes = figure.subplots()
     ours = [100 * row["map"] for row in rows]
     spread = [100 * (row["map_sd"] or 0) for row in rows]
-    axes.errorbar(ours, range(len(rows)), xerr=spread, fmt="o", label=f"ours: {result['method']}")
+    axes.errorbar(
+        ours, range(len(rows)), xerr=spread, fmt="o", label=fill(f"ours: {result['method']}", 90)
+    )
     if papers := {
         place: 100 * row["paper"]["map"] for place, row in enumerate(rows) if row["paper"]
     }:

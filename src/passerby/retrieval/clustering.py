@@ -1,5 +1,6 @@
 """Guessing who is who among unlabelled vectors."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,41 +10,91 @@ from scipy.sparse.csgraph import connected_components
 from passerby.retrieval.neighbours import jaccard_rows, nearest_neighbours, reciprocal_encoding
 from passerby.retrieval.similarity import Floats, Indices, unit_vectors
 
-K1, K2 = 15, 3
-FEWEST_MEMBERS = 4  # DBSCAN's min_samples
-RADII = np.arange(0.3, 0.76, 0.025)
-KEPT_OF_PEAK = 0.8
-FEWEST_TO_CENTRE = 20  # the mean of fewer pictures says more of their people than of their camera
+K1, K2 = 7, 2
+FEWEST_MEMBERS = 3  # DBSCAN's min_samples
+RADII = np.arange(0.3, 0.71, 0.025)
+FEWEST_IN_CAMERA = 20  # fewer pictures say more of their people than of their camera
+WHITENING, WHITENING_FLOOR = 0.4, 0.3  # a power of the variances, after adding this of their mean
+RIVALS = 5  # a link counts by how far it stands above this many alternatives
+LINKS_KEPT = 0.7  # the strongest share
 OUTLIER = -1
 
 
 class Clusters(NamedTuple):
     labels: Indices  # from 0, or OUTLIER
-    radius: float
+    radius: float  # the mean over cameras
+    links: int  # between cameras
 
     @property
     def sizes(self) -> Indices:
         return np.bincount(self.labels[self.labels != OUTLIER])
 
 
-def centre_by_camera(vectors: Floats, cameras: Indices) -> Floats:
-    """Take out what all of a camera's pictures share: its light, angle and background."""
-    centred = vectors - vectors.mean(axis=0)
-    for camera in np.flatnonzero(np.bincount(cameras) >= FEWEST_TO_CENTRE):
-        centred[cameras == camera] -= centred[cameras == camera].mean(axis=0)
-    return unit_vectors(centred)
+def cluster(vectors: Floats, cameras: Indices) -> Clusters:
+    """Group each camera's pictures, then link groups across cameras.
 
-
-def cluster(vectors: Floats) -> Clusters:
-    """DBSCAN on Jaccard distances, at a radius that it chooses.
-
-    As the radius grows, clusters first form and then merge. Just past the peak of their number,
-    one person's fragments have joined and different people's mostly have not.
+    Clustering all at once would mostly find cameras. A group's mean is also a better guide than any
+    one picture when the view changes.
     """
+    cameras = np.where(np.bincount(cameras)[cameras] >= FEWEST_IN_CAMERA, cameras, -1)
+    labels = np.full(len(vectors), OUTLIER)
+    centres: list[Floats] = []
+    radii = []
+    for camera in np.unique(cameras):
+        rows = np.flatnonzero(cameras == camera)
+        own = standardise(vectors[rows])
+        found, radius = most_clusters(own)
+        if found.max() != OUTLIER:
+            members = found != OUTLIER
+            labels[rows[members]] = found[members] + sum(map(len, centres))
+            sums = np.zeros((found.max() + 1, own.shape[1]), np.float32)
+            np.add.at(sums, found[members], own[members])
+            centres.append(unit_vectors(sums))
+            radii.append(radius)
+    if not centres:
+        return Clusters(labels, float(RADII[-1]), 0)
+    people = link_cameras(centres)
+    labels = np.where(labels == OUTLIER, OUTLIER, people[labels])
+    return Clusters(labels, round(float(np.mean(radii)), 3), len(people) - int(people.max()) - 1)
+
+
+def standardise(vectors: Floats) -> Floats:
+    """Take out what one camera's pictures share, and shrink the few directions that dominate."""
+    centred = vectors - vectors.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    scales = (variances.clip(0) + WHITENING_FLOOR * variances.mean() + 1e-6) ** -WHITENING
+    return unit_vectors(centred @ ((axes * scales) @ axes.T))
+
+
+def most_clusters(vectors: Floats) -> tuple[Indices, float]:
+    """DBSCAN at the radius that gives the most clusters: below it they form, and above it merge."""
     distances = jaccard_distances(vectors)
-    tried = [Clusters(dbscan(distances, radius), round(float(radius), 3)) for radius in RADII]
-    peak = max(len(clusters.sizes) for clusters in tried)
-    return [clusters for clusters in tried if len(clusters.sizes) >= KEPT_OF_PEAK * peak][-1]
+    tried = [(dbscan(distances, radius), float(radius)) for radius in RADII[::-1]]
+    return max(tried, key=lambda attempt: attempt[0].max())
+
+
+def link_cameras(centres: list[Floats]) -> Indices:
+    """A person for each centre. Mutual best matches join, one from a camera, strongest first."""
+    starts = np.cumsum([0, *map(len, centres)]).tolist()
+    links = []
+    for a, b in combinations(range(len(centres)), 2):
+        scores = centres[a] @ centres[b].T
+        rivals = [np.sort(side)[:, -RIVALS:].mean(axis=1) for side in (scores, scores.T)]
+        scores = 2 * scores - rivals[0][:, None] - rivals[1]
+        backward = scores.argmax(axis=0)
+        links += [
+            (scores[row, column], starts[a] + row, starts[b] + column)
+            for row, column in enumerate(scores.argmax(axis=1))
+            if backward[column] == row
+        ]
+    people = np.arange(starts[-1])
+    seen_by = [{camera} for camera, own in enumerate(centres) for _ in own]
+    for _, first, second in sorted(links, reverse=True)[: round(LINKS_KEPT * len(links))]:
+        kept, joined = people[first], people[second]
+        if seen_by[kept].isdisjoint(seen_by[joined]):
+            seen_by[kept] |= seen_by[joined]
+            people[people == joined] = kept
+    return np.unique(people, return_inverse=True)[1]
 
 
 def jaccard_distances(vectors: Floats) -> sparse.coo_array:

@@ -3,6 +3,7 @@
 It follows Cluster Contrast (Dai et al., ACCV 2022), and adds what is known of cameras.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,8 @@ from torch.nn import functional as F
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 from passerby.models.network import Features
-from passerby.retrieval.clustering import OUTLIER, centre_by_camera, cluster
-from passerby.retrieval.similarity import unit_vectors
+from passerby.retrieval.clustering import OUTLIER, cluster
+from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.training import losses
 from passerby.training.objective import Objective
 from passerby.training.recipe import Recipe
@@ -24,6 +25,7 @@ from passerby.training.sampler import Integers, epoch_batches
 TEMPERATURE = 0.05
 MEMORY_KEPT = 0.2
 PASSES = 2  # over the clustered crops, before they are clustered again
+DIRECTIONS, SAMPLED = 256, 6000
 FEWEST_CLUSTERS = 4
 LARGEST_SHARE = 0.5  # of all crops in one cluster
 
@@ -41,9 +43,12 @@ class Clustered(Objective):
 
     def begin_epoch(self, describe_all: Callable[[], Tensor]) -> dict[str, float]:
         vectors = unit_vectors(describe_all().numpy())
-        clusters = cluster(centre_by_camera(vectors, self.cameras))
+        clusters = cluster(_shortened(vectors), self.cameras)
         sizes, outliers = clusters.sizes, int((clusters.labels == OUTLIER).sum())
-        log.info(f"{len(sizes):,} clusters and {outliers:,} outliers at radius {clusters.radius}.")
+        log.info(
+            f"{len(sizes):,} clusters and {outliers:,} outliers at radius {clusters.radius}, "
+            f"with {clusters.links:,} links between cameras."
+        )
         if len(sizes) < FEWEST_CLUSTERS or sizes.max() > LARGEST_SHARE * len(vectors):
             raise PasserbyError(
                 f"The clusters collapsed: {len(sizes)} in all, and the largest holds "
@@ -69,12 +74,20 @@ class Clustered(Objective):
         labels, weights = self.labels[batch], self.recipe.losses
         with torch.autocast(labels.device.type, enabled=False):
             unit = F.normalize(features.descriptor.float(), dim=1)
-            similarity = unit @ self.memory.T
+            # A cluster that this camera never saw may be this very person, so it is no rival.
+            rivals = self._seen_by(self.cameras[batch])
+            similarity = (unit @ self.memory.T).masked_fill(~rivals, -math.inf)
             terms = {"memory": weights.id * F.cross_entropy(similarity / TEMPERATURE, labels)}
             if weights.pair:
-                terms["pair"] = weights.pair * losses.pair(unit, labels)
+                terms["pair"] = weights.pair * losses.pair(unit, labels, rivals[:, labels])
             self._remember(unit.detach(), labels)
         return terms
+
+    def _seen_by(self, cameras: Integers) -> Tensor:
+        """For each of these cameras, the clusters that have a member in it."""
+        seen = np.zeros((self.cameras.max() + 1, len(self.memory) + 1), bool)
+        seen[self.cameras, self.labels.cpu().numpy()] = True  # outliers fall in the last column
+        return torch.from_numpy(seen[cameras, :-1]).to(self.labels.device)
 
     def _remember(self, unit: Tensor, labels: Tensor) -> None:
         """Each cluster moves towards its least alike member in the batch."""
@@ -84,6 +97,14 @@ class Clustered(Objective):
         moved = groups[torch.arange(len(groups)), hardest].lerp(self.memory[clusters], MEMORY_KEPT)
         # A new tensor, because the backward pass still needs the old one.
         self.memory = self.memory.index_copy(0, clusters, F.normalize(moved, dim=1))
+
+
+def _shortened(vectors: Floats) -> Floats:
+    """Along the main directions only, which makes clustering many times faster."""
+    sample = torch.from_numpy(vectors[:: -(-len(vectors) // SAMPLED)])
+    torch.manual_seed(0)
+    _, _, directions = torch.svd_lowrank(sample, min(DIRECTIONS, *sample.shape))
+    return vectors @ directions.numpy()
 
 
 def _fit_memory(module: Clustered, state: dict[str, Tensor], prefix: str, *_: Any) -> None:

@@ -68,7 +68,8 @@ class Trainer:
             raise PasserbyError(
                 f"The hosts see different checkpoints: put {folder} on a shared disk."
             )
-        self.features = self.team.wrap(network, self.hardware.device)
+        # Without the identity loss, the heads that feed only a classifier get no gradient.
+        self.features = self.team.wrap(network, self.hardware.device, not recipe.losses.id)
 
     def run(self, crops: Pixels) -> None:
         journal, interval = self.journal, self.recipe.checkpoint_seconds

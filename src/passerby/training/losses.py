@@ -37,9 +37,14 @@ def triplet(features: Tensor, labels: Tensor, margin: float = 0.3) -> Tensor:
     return mean_where(F.relu(margin + farthest - nearest), positive.any(1) & negative.any(1))
 
 
-def pair(features: Tensor, labels: Tensor) -> Tensor:
-    """A smooth triplet on cosines, in which every pair counts by how hard it is."""
+def pair(features: Tensor, labels: Tensor, allowed: Tensor | None = None) -> Tensor:
+    """A smooth triplet on cosines, in which every pair counts by how hard it is.
+
+    `allowed` is a B×B mask of the pairs that may serve as negatives.
+    """
     positive, negative = pairs(labels)
+    if allowed is not None:
+        negative &= allowed
     unit = F.normalize(features, dim=1)
     similarity = PAIR_SCALE * unit @ unit.T
     push = similarity.masked_fill(~negative, EXCLUDED).logsumexp(1)

@@ -44,7 +44,7 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for weight in group["params"]:
+            for weight in (w for w in group["params"] if w.grad is not None):
                 # Channels last, to flatten a convolution without a copy.
                 flat, gradient = weight.movedim(1, -1), weight.grad.movedim(1, -1).flatten(1)
                 state = self.state[weight]

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from passerby.core.errors import PasserbyError
 from passerby.training.muon import Muon
 from passerby.training.recipe import Recipe
 
@@ -46,6 +47,8 @@ def make_optimisers(
     else:
         layers = [m for m in network.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
         matrices = dict.fromkeys(layer.weight for layer in layers if layer.weight.requires_grad)
+        if not matrices:
+            raise PasserbyError("Every layer is frozen: leave one out of `frozen`.")
         rest = [weight for weight in weights if weight not in matrices]
         optimisers = [
             Muon(list(matrices), rate, decay, torch.float32 if dtype == torch.float16 else dtype),

@@ -56,13 +56,13 @@ class Team:
         """Only the leader writes files and prints."""
         return self.rank == 0
 
-    def wrap(self, network: Network, device: torch.device) -> nn.Module:
+    def wrap(self, network: Network, device: torch.device, idle_weights: bool) -> nn.Module:
         module: nn.Module = _FeaturesOf(network)
         if self.size == 1:
             return module
         if device.type == "cuda":  # PyTorch has no synchronised batch norm for the CPU
             module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
-        return nn.parallel.DistributedDataParallel(module)
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=idle_weights)
 
     def share(self, batch: Integers) -> Integers:
         if len(batch) % self.size or len(batch) < 2 * self.size:

@@ -1,6 +1,7 @@
 """Where boxes come from, and MOT text as one such source and as an output."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -56,15 +57,8 @@ class MotFile:
                 if not any(cells) or (not started and not re.match(r"[-+]?\d", cells[0])):
                     continue  # a blank line, or a title or header above the first box
                 started = True
-                try:
-                    frame, _, left, top, width, height, *rest = map(float, cells)
-                    if not np.isfinite([frame, left, top, width, height]).all() or frame % 1:
-                        raise ValueError
-                except ValueError as error:
-                    raise PasserbyError(
-                        f"{self.path} line {number} must be numbers: {FIELDS}."
-                    ) from error
-                if frame < 1:
+                frame, left, top, width, height, *rest = self._numbers(number, cells)
+                if frame < 1 or frame % 1:
                     raise PasserbyError(
                         f"{self.path} line {number} has frame {frame:g}: count from 1."
                     )
@@ -73,6 +67,20 @@ class MotFile:
                 )
                 if not (rest and rest[0] == 0) and not other_class:
                     yield frame, left, top, width, height, 1.0
+
+    def _numbers(self, line: int, cells: list[str]) -> list[float]:
+        """Every cell but the id."""
+        where, numbers = f"{self.path} line {line}", []
+        if len(cells) < 6:
+            raise PasserbyError(f"{where} has {len(cells)} values, and needs {FIELDS}.")
+        for column, cell in enumerate(cells, start=1):
+            try:
+                numbers.append(0.0 if column == 2 else float(cell))
+            except ValueError:
+                numbers.append(math.nan)
+            if not abs(numbers[-1]) < 1e9:
+                raise PasserbyError(f"{where}, column {column}: '{cell[:30]}' must be a number.")
+        return numbers[:1] + numbers[2:]
 
 
 def _cells(line: str) -> list[str]:

@@ -66,7 +66,7 @@ const isSure = (match) => match.confident || confirmed.has(match.id);
 
 function showResults(matches) {
   const confident = matches.filter((match) => match.confident).length;
-  const verdict = confident ? `${confident} of ${matches.length} pass the threshold.` : "No confident match.";
+  const verdict = confident ? `${confident} of ${matches.length} pass the threshold.` : `No ${confirmed.size ? "further " : ""}confident match.`;
   say(`${verdict} ${matches.length ? "These are leads for you to check, not identifications." : "No sighting fits the filters."}`);
   $("#feedback").hidden = !confirmed.size && !rejected.size;
   $("#feedback span").textContent = `${confirmed.size} confirmed, ${rejected.size} rejected.`;

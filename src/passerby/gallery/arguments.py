@@ -1,0 +1,85 @@
+"""Checking what callers give a gallery, and putting it in the stores' terms."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
+from passerby.core.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, images_in
+from passerby.core.images import ImageLike
+from passerby.core.times import Moment, timestamp
+from passerby.gallery.crops import Options
+from passerby.gallery.records import (
+    Scope,
+    checked_name,
+    is_storable,
+)
+
+Cameras = str | Iterable[str] | None
+Sources = StrPath | Iterable[StrPath]
+Ids = int | Iterable[int]
+
+LARGEST_ID = 2**63 - 1
+
+
+def as_options(
+    camera: str | None, label: str | None, time: Moment | None, thumbnails: bool
+) -> Options:
+    moment = None if time is None else timestamp(time)
+    return Options(checked_name("camera", camera), checked_name("label", label), moment, thumbnails)
+
+
+def with_folders_opened(image: ImageLike) -> Iterable[ImageLike]:
+    is_folder = isinstance(image, str | os.PathLike) and os.path.isdir(image)  # noqa: PTH112
+    return images_in(Path(image)) if is_folder else [image]  # type: ignore[arg-type]
+
+
+def as_ids(ids: Ids) -> list[int]:
+    numbers = [ids] if isinstance(ids, int | np.integer) else list(ids)
+    if not all(isinstance(n, int | np.integer) and 0 < n <= LARGEST_ID for n in numbers):
+        raise PasserbyError("A sighting is named by its id, a whole number from 1.")
+    return [int(number) for number in numbers]
+
+
+def source_names(source: Sources | None) -> set[str | None]:
+    """Files are stored under their real path, and other sources as they were named."""
+    if source is None:
+        return {None}
+    names = [str(name) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
+    if not all(name and is_storable(name) for name in names):
+        raise PasserbyError("A source must be a path or a name, and not empty.")
+    return {*names, *map(os.path.realpath, names)}
+
+
+def linked_files(source: Sources | None) -> list[str]:
+    """The files elsewhere that links in these folders lead to, which `add` would have followed."""
+    roots = [Path(name) for name in source_names(source) if name and Path(name).is_absolute()]
+    files = (
+        f
+        for root in roots
+        if root.is_dir()
+        for f in images_in(root, IMAGE_SUFFIXES + VIDEO_SUFFIXES)
+    )
+    return [
+        real
+        for file in files
+        if (real := os.path.realpath(file)) != str(file) and is_storable(real)
+    ]
+
+
+def as_scope(
+    camera: Cameras, since: Moment | None, until: Moment | None, cutoff: float | None
+) -> Scope:
+    names = [] if camera is None else [camera] if isinstance(camera, str | int) else list(camera)
+    if camera is not None and not names:
+        raise PasserbyError("The list of cameras is empty: name one, or give None for all.")
+    start = None if since is None else timestamp(since)
+    end = None if until is None else timestamp(until, end_of_day=True)
+    if start is not None and end is not None and start > end:
+        raise PasserbyError(f"since ({since}) is after until ({until}): swap them.")
+    starts = [bound for bound in (start, cutoff) if bound is not None]
+    cameras = tuple(str(checked_name("camera", name)) for name in names)
+    return Scope(cameras, max(starts, default=None), end)
