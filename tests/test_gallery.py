@@ -300,5 +300,9 @@ def test_the_commands(cli, location, crops, tmp_path, monkeypatch):
 
 
 def test_a_password_is_never_printed(cli, postgres):
-    for url in (postgres.replace("@", ":hunter2@") + "/missing", "postgresql://a:hunter2%@[/x"):
+    for url in (
+        postgres.replace("@", ":hunter2@") + "/missing",
+        "postgresql://a:hunter2%@[/x",
+        "x://a:hunter2@b",
+    ):
         assert "hunter2" not in cli.error("info", url)

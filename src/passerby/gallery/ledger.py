@@ -24,15 +24,13 @@ LOG_WAIT_AT_CLOSE = 5.0
 TIDY_WAIT = 1.0
 
 
-def is_url(location: StrPath) -> bool:
-    return str(location).startswith(("postgresql://", "postgres://"))
-
-
 def _open_store(location: StrPath, create: bool) -> Store:
-    if is_url(location):
+    if str(location).startswith(("postgresql://", "postgres://")):
         from passerby.gallery.postgres import PostgresStore
 
         return PostgresStore(str(location), create)
+    if "://" in str(location):  # not echoed: it may hold a password
+        raise PasserbyError("A gallery is a file's path, or a URL that starts with postgresql://.")
     if Path(location).is_dir():
         raise PasserbyError(
             f"{location} is a folder, not a gallery: name a file such as site.gallery."

@@ -62,7 +62,7 @@ ADAPT = replace(
     QUICK,
     name="adapt",
     frozen=(),
-    epochs=30,
+    epochs=16,
     lr=0.004,
     vector_lr=1e-3,
     augment=Augmentation(pad=5, colour=0.3),

@@ -30,7 +30,9 @@ def run(gallery: Gallery, port: int, no_token: bool) -> None:
         ) from error
     # Inherited by each connection. Without it, every small answer waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    gallery.embedder.embed(Image.new("RGB", (1, 1)))  # compile now, not during the first search
+    # Compile and import now, not during the first search.
+    gallery.embedder.embed(Image.new("RGB", (1, 1)))
+    gallery.link([], min_score=0)
     # After "#", the token stays in the browser: it reaches no log and no Referer.
     fragment = f"#token={quote(token, safe='')}" if token else ""
     print(f"http://{LOOPBACK}:{listener.getsockname()[1]}/{fragment}", flush=True)
