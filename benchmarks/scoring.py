@@ -59,11 +59,15 @@ def agreement(data: dict[str, np.ndarray], rerank: bool) -> None:
 
 
 def main(data: Path) -> None:
-    """Evaluation and re-ranking. torchreid's re-ranking needs about 10 GB."""
-    real = real_vectors(data)
-    speed("real", real)
+    """Evaluation and re-ranking against the bare matrix product."""
+    speed("real", real_vectors(data))
     speed("synthetic", synthetic(*MARKET))
     speed("noise alone, the worst case", synthetic(*MARKET, noise=1000))
+
+
+def check(data: Path) -> None:
+    """Agreement with torchreid, whose re-ranking needs about 10 GB, and our own peak memory."""
+    real = real_vectors(data)
     for rerank in (False, True):
         agreement(real, rerank)
         for size in (MARKET, MSMT17):

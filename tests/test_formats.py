@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from passerby import Embedder, Gallery
+from passerby.core.images import load_crop
 from passerby.export.graph import FromPixels
 from passerby.models.weights import load_network
 from passerby.pictures.people import draw_crop
@@ -20,7 +20,7 @@ def stored(tmp_path):
 
 
 def test_a_model_folder_gives_the_vector_that_it_gave(stored):
-    crop, expected = np.array(Image.open(stored / "crop.png")), np.load(stored / "vector.npy")
+    crop, expected = load_crop(stored / "crop.png", (64, 32)).copy(), np.load(stored / "vector.npy")
     assert np.allclose(
         Embedder(stored / "model", precision="fp32").embed(crop), expected, atol=1e-4
     )

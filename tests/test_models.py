@@ -108,6 +108,14 @@ def test_a_part_switched_off_takes_its_heads_and_layers_with_it(change, heads):
     assert all(weight.grad is not None for weight in network.parameters())
 
 
+@pytest.mark.parametrize("name", ["mobilenetv3_small_050", "convnext_atto", "regnetx_002"])
+def test_other_timm_backbones_are_cut_at_their_stage(name):
+    network = build("quick", pretrained=False, backbone=name, width=32)
+    assert network.stages(torch.zeros(2, 3, 128, 64)).shape[2:] == (8, 4)
+    network(torch.rand(2, 3, 128, 64)).sum().backward()
+    assert [k for k, w in network.named_parameters() if w.requires_grad and w.grad is None] == []
+
+
 def test_last_stride_one_keeps_the_map_without_dilating():
     stage = backbones.keep_resolution(backbones.resnet("resnet18", False).layer4)
     assert stage(torch.zeros(2, 256, 8, 4)).shape == (2, 512, 8, 4)
@@ -122,6 +130,7 @@ def test_last_stride_one_keeps_the_map_without_dilating():
         ("msmg", {"dept": 2}, "dept"),
         ("msmg", {"backbone": "resnet5"}, "no backbone"),
         ("msmg", {"backbone": "vit_tiny_patch16_224"}, "not a ResNet"),
+        ("quick", {"backbone": "vit_tiny_patch16_224"}, "vit recipe"),
         ("mhdnet", {"backbone": "resnet18"}, "resnet18"),
         ("quick", {"backbone": "hf-hub:someone/resnet18"}, "no backbone"),
     ],

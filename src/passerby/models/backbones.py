@@ -1,6 +1,6 @@
-"""Pretrained ResNets and vision transformers, by timm name."""
+"""Pretrained CNNs and vision transformers, by timm name."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import timm
 import torch
@@ -28,6 +28,49 @@ def resnet(name: str, pretrained: bool) -> ResNet:
     if not isinstance(backbone, ResNet):
         raise PasserbyError(f"{name} is not a ResNet: use a name such as resnet50.tv_in1k.")
     return backbone
+
+
+class Trunk(NamedTuple):
+    stem: nn.Module
+    stages: nn.Module
+    channels: int
+    statistics: tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class _UpTo(nn.Module):
+    """A timm model without the layers after one of its feature maps."""
+
+    def __init__(self, backbone: Any, level: int) -> None:
+        super().__init__()
+        self.levels = backbone.prune_intermediate_layers([level], prune_norm=True)
+        self.backbone = backbone
+
+    def forward(self, images: Tensor) -> Tensor:
+        [feature_map] = self.backbone.forward_intermediates(
+            images, indices=self.levels, intermediates_only=True
+        )
+        return feature_map
+
+
+def cnn_trunk(name: str, pretrained: bool, stages: int, last_stride: int) -> Trunk:
+    """A timm CNN up to its stage 2, 3 or 4, whose maps have strides 8, 16 and 32."""
+    backbone = _create(name, pretrained)
+    statistics = pixel_statistics(backbone)
+    if isinstance(backbone, ResNet):
+        kept = nn.Sequential(*resnet_stages(backbone)[:stages])
+        if last_stride == 1:
+            keep_resolution(kept[-1])
+        return Trunk(resnet_stem(backbone), kept, resnet_widths(backbone)[stages - 1], statistics)
+    levels = cast("list[dict[str, Any]]", getattr(backbone, "feature_info", []))
+    wanted = [i for i, level in enumerate(levels) if level["reduction"] == 2 ** (stages + 1)]
+    if len(wanted) != 1 or not hasattr(backbone, "prune_intermediate_layers"):
+        raise PasserbyError(
+            f"timm cannot cut {name} into CNN stages. For a ViT, use the vit recipe."
+        )
+    if last_stride == 1:
+        raise PasserbyError("Only a ResNet can drop its last stride: set model.last_stride=2.")
+    channels = levels[wanted[0]]["num_chs"]
+    return Trunk(nn.Identity(), _UpTo(backbone, wanted[0]), channels, statistics)
 
 
 def resnet_stem(backbone: ResNet) -> nn.Sequential:

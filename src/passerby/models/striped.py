@@ -1,4 +1,4 @@
-"""A ResNet with pooled heads: the papers' CNN baselines, and the `quick` network."""
+"""A CNN with pooled heads: the papers' CNN baselines, and the `quick` network."""
 
 from typing import Annotated, Literal
 
@@ -21,14 +21,10 @@ class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
 
 class StripedNet(Network):
     def __init__(self, config: StripedConfig, pretrained: bool) -> None:
-        resnet = backbones.resnet(config.backbone, pretrained)
-        super().__init__(config, *backbones.pixel_statistics(resnet))
+        trunk = backbones.cnn_trunk(config.backbone, pretrained, config.stages, config.last_stride)
+        super().__init__(config, *trunk.statistics)
         self.config = config
-        self.stem = backbones.resnet_stem(resnet)
-        self.stages = nn.Sequential(*backbones.resnet_stages(resnet)[: config.stages])
-        if config.last_stride == 1:
-            backbones.keep_resolution(self.stages[-1])
-        channels = backbones.resnet_widths(resnet)[config.stages - 1]
+        self.stem, self.stages, channels = trunk.stem, trunk.stages, trunk.channels
         self.widen = conv_bn_relu(1, channels, config.width) if config.width else nn.Identity()
         self.necks = nn.ModuleList(
             bn_neck(config.width or channels) if config.bn_neck else nn.Identity()
