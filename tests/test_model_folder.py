@@ -98,6 +98,12 @@ def test_fine_tuning_the_default_on_two_named_people(tmp_path, drawn, cli, embed
     assert np.corrcoef((before @ before.T).flat, (after @ after.T).flat)[0, 1] > 0.9
 
 
+def test_fine_tuning_can_change_the_descriptors_length(runs, drawn, cli, tmp_path):
+    changes = "--set", "steps=1", "--set", "model.dimensions=8"
+    cli("train", drawn, "--model", runs("quick"), "--out", tmp_path, "--no-score", *changes)
+    assert Embedder(tmp_path).embed(min((drawn / "query").iterdir())).shape == (1, 8)
+
+
 def test_the_parity_check_fails_on_other_weights(runs, drawn):
     network = build(tiny.recipe("quick").model, pretrained=False)
     crops = np.stack([load_crop(path, network.size) for path in (drawn / "query").iterdir()])

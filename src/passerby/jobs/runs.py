@@ -92,15 +92,18 @@ class Run:
         torch.manual_seed(recipe.seed)
         fresh = self.start is None and not (folder / CHECKPOINT).exists()
         network = build(recipe.model, pretrained=recipe.pretrained and fresh)
+        same_projection = False
         if self.start is not None:
-            load_network(self.start, into=network)
+            dimensions = read_manifest(self.start).architecture.get("dimensions")
+            same_projection = dimensions == recipe.model.dimensions
+            load_network(self.start, into=network, keep_projection=same_projection)
         trainer = Trainer(recipe, network, objective, folder, self.identity)
         crops = decode_once(self.paths, network.size, folder)
         if trainer.team.leads:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
         trainer.run(crops)
         if trainer.team.leads:
-            if self.start is None or len(crops) >= FEWEST_TO_REFIT:
+            if not same_projection or len(crops) >= FEWEST_TO_REFIT:
                 fit_projection(network, crops, trainer.hardware)
             save_curves(trainer.journal.rows, recipe.name, folder / "curves.png")
         return trainer, crops

@@ -11,17 +11,25 @@ from passerby.core.manifest import WEIGHTS, read_manifest
 from passerby.models import build, parse_config
 from passerby.models.network import Network
 
+PROJECTION = "projection.directions"
+
 
 def save_weights(network: Network, folder: Path) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     write_bytes(folder / WEIGHTS, save(tensors))
 
 
-def load_network(folder: Path, into: Network | None = None) -> Network:
+def load_network(
+    folder: Path, into: Network | None = None, keep_projection: bool = True
+) -> Network:
     """The trained network of a model folder, in evaluation mode. Every weight must fit."""
     network = into or build(parse_config(read_manifest(folder).architecture), pretrained=False)
     try:
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        weights = load_file(folder / WEIGHTS)
+        if into and not keep_projection:
+            weights.pop(PROJECTION, None)
+            weights |= {key: value for key, value in into.state_dict().items() if key == PROJECTION}
+        network.load_state_dict(weights)
     except RuntimeError as error:
         cause = "the changed model settings" if into else "its manifest: it is from another network"
         raise PasserbyError(f"{folder / WEIGHTS} does not fit {cause}.") from error
