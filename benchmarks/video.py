@@ -59,8 +59,8 @@ def save_boxes(path: Path, truth: np.ndarray) -> Path:
     return path
 
 
-def index(location: Path, video: Path, boxes: Path) -> None:
-    with Gallery(location) as gallery:
+def index(location: Path, video: Path, boxes: Path, model: str = "default") -> None:
+    with Gallery(location, model) as gallery:
         gallery.add_video(video, boxes)
 
 
@@ -78,7 +78,7 @@ def repeat(video: Path, copy: Path, times: int) -> None:
 
 
 def three_cameras(
-    video: Path, truth: np.ndarray, folder: Path, frames: int, same: list[set[int]]
+    video: Path, truth: np.ndarray, folder: Path, frames: int, same: list[set[int]], model: str
 ) -> None:
     """A person's middle box in one third of the clip is searched for in another third."""
     thirds = [truth[(truth[:, 0] - 1) * 3 // frames == third] for third in range(3)]
@@ -94,10 +94,10 @@ def three_cameras(
         if row[0] == frame.number
     }
     for third, rows in enumerate(thirds):
-        index(folder / f"{third}.gallery", video, save_boxes(folder / f"{third}.txt", rows))
+        index(folder / f"{third}.gallery", video, save_boxes(folder / f"{third}.txt", rows), model)
     searches = []  # the query's id, the first match's, and the ids that could be found
     for source, target in permutations(range(3), 2):
-        with Gallery(folder / f"{target}.gallery") as gallery:
+        with Gallery(folder / f"{target}.gallery", model) as gallery:
             for (third, person), crop in crops.items():
                 if third == source:
                     found = shared_boxes(truth, as_rows([gallery.search(crop, top=1)])).argmax()
@@ -111,10 +111,13 @@ def three_cameras(
         print(f"three cameras, {name}: right first in {outcomes[True]} of {outcomes.total()}")
 
 
-def main(video: Path, labels: Path, detector: str | None = None, same: str = "") -> None:
+def main(
+    video: Path, labels: Path, detector: str | None = None, same: str = "", model: str = "default"
+) -> None:
     """Video, with the true boxes and, if one is named, with a detector.
 
-    `same` lists ids that are one person, such as "5,9 2,13".
+    `same` lists ids that are one person, such as "5,9 2,13". `model` is for the three-camera
+    search.
     """
     groups = [set(map(int, group.split(","))) for group in same.split()]
     truth = np.loadtxt(labels, delimiter=",")
@@ -135,7 +138,7 @@ def main(video: Path, labels: Path, detector: str | None = None, same: str = "")
                 f"{footage.duration / seconds:.1f}x real time"
             )
             report(source, truth, location)
-        three_cameras(video, truth, folder, frames, groups)
+        three_cameras(video, truth, folder, frames, groups, model)
         for times in (1, 10):
             repeat(video, longer := folder / f"{times}{video.suffix}", times)
             shifted = [truth + np.eye(truth.shape[1])[0] * frames * turn for turn in range(times)]
