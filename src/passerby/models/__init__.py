@@ -32,7 +32,6 @@ CONFIGS: dict[str, ModelConfig] = {
         heads=4,
         pool="avg",
         head_relu=False,
-        dimensions=256,
     ),
     "mhdnet-small": MhdnetConfig(
         backbone="vit_small_patch16_224.augreg_in21k_ft_in1k",

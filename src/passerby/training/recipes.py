@@ -51,7 +51,7 @@ QUICK = Recipe(
     schedule="linear",
     warmup=0.05,
 )
-SMALL = replace(QUICK, epochs=20, batch=96, lr=0.008)
+SMALL = replace(QUICK, epochs=15, batch=96, lr=0.008)
 MSMG_SMALL = replace(
     SMALL, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1")
 )

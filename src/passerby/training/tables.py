@@ -146,8 +146,7 @@ TABLES["mhdnet-5"] = TABLES["mhdnet-4"]
 
 def row_recipe(table: Table, row: Row, small: bool, assignments: Sequence[str]) -> Recipe:
     """The caller's assignments change the table's recipe, and the row's switches then apply."""
-    base = RECIPES[f"{table.recipe}-small" if small else table.recipe]
-    recipe = override(base, ["model.dimensions=null", *assignments])  # the papers' own descriptors
+    recipe = override(RECIPES[f"{table.recipe}-small" if small else table.recipe], assignments)
     if row.resnet:
         backbone = recipe.model.backbone if row.resnet == OWN else row.resnet
         frozen = tuple(name.replace("layer1", "stages.0") for name in recipe.frozen)
