@@ -104,3 +104,12 @@ def test_nothing_connects_or_leaves_an_id_and_search_needs_no_pytorch(tmp_path):
     assert not (tmp_path / "connected").exists()
     # ONNX Runtime reports from native code, which no hook sees, but it stores a device id first.
     assert [path for path in home.rglob("*") if path.is_file()] == []
+
+
+def test_avx2_alone_gives_the_same_vectors(tmp_path, drawn, embedder):
+    command = [sys.executable, "-m", "passerby", "embed", drawn / "query", "--out", "v.npz"]
+    subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True
+    )
+    saved = np.load(tmp_path / "v.npz")
+    assert (saved["vectors"] * embedder.embed(list(saved["paths"]))).sum(1).min() > 0.995

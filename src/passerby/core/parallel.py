@@ -1,4 +1,4 @@
-"""An ordered, bounded thread map."""
+"""What the processor offers, and an ordered, bounded thread map to use it."""
 
 import os
 from collections import deque
@@ -31,3 +31,9 @@ def ordered_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def bf16_allowed() -> bool:
+    """False if oneDNN, which PyTorch and OpenVINO compute with, is held to older instructions."""
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", os.environ.get("DNNL_MAX_CPU_ISA", "ALL")).upper()
+    return any(level in limit for level in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels, Size
-from passerby.core.parallel import usable_cores
+from passerby.core.parallel import bf16_allowed, usable_cores
 
 Precision = Literal["auto", "fp32"]
 
@@ -29,7 +29,9 @@ class Engine:
 
         core = openvino.Core()
         # Never fp16, OpenVINO's choice on Arm: channel attention overflows it.
-        has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        has_bf16 = bf16_allowed() and "BF16" in core.get_property(
+            "CPU", "OPTIMIZATION_CAPABILITIES"
+        )
         cores = usable_cores()
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and precision == "auto" else "f32",

@@ -1,7 +1,6 @@
 """Choosing the device and number format, and setting a network up for them."""
 
 import ctypes
-import os
 import platform
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import torch
 from torch import nn
 
 from passerby.core.errors import PasserbyError
+from passerby.core.parallel import bf16_allowed
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -52,11 +52,10 @@ def choose_hardware(precision: str = "auto") -> Hardware:
 
 def cpu_has_bf16() -> bool:
     """True only for bf16 in hardware. Emulated, it is several times slower than fp32."""
-    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", os.environ.get("DNNL_MAX_CPU_ISA", "ALL")).upper()
     return (
         torch.backends.cpu.get_cpu_capability() == "AVX512"
         and torch.cpu._is_avx512_bf16_supported()
-        and any(level in limit for level in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))
+        and bf16_allowed()
     )
 
 
