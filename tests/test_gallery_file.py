@@ -124,9 +124,12 @@ def test_50_kills_lose_and_double_nothing(path, embedder):
         process.kill()
         process.join()
         assert process.exitcode == -signal.SIGKILL
+        stored = set()
         with suppress(EOFError):
             while True:
-                expected.update([receiver.recv()])
+                number, expected[number] = receiver.recv()
+                if expected[number]:
+                    stored.add(number)
         with Gallery(path, embedder) as gallery:
             sources = [sighting.source for sighting in gallery.get(gallery.find())]
             assert len(sources) == len(set(sources)) == len(gallery)
@@ -135,7 +138,7 @@ def test_50_kills_lose_and_double_nothing(path, embedder):
             for number, count in expected.items():
                 found = counts[f"batch{number}"]
                 assert found in ((0, 40) if count is None else (count,))
-                if number >= 1000 * kill:
+                if number in stored:  # an add that was cut short may leave unread journal bytes
                     assert (f"batch{number}/".encode() in content) == bool(found)
                 expected[number] = found
             searched = gallery.search(vectors=vectors_of(gallery, 0)[0], top=10_000)
