@@ -3,9 +3,9 @@
 from cyclopts import App
 
 app = App(name="python -m benchmarks", help=__doc__)
-for name in ("scoring", "embedding", "gallery", "thresholds", "video", "web"):
+NAMES = "peers embedding exports scoring gallery thresholds video web commands"
+for name in NAMES.split():
     app.command(f"benchmarks.{name}:main", name=name)
-app.command("benchmarks.scoring:check", name="agreement")
 
 if __name__ == "__main__":
     app()

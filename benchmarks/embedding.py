@@ -21,6 +21,8 @@ OSNET_SIZE = (256, 128)
 
 def peers(paths: list[Path], embedder: Embedder) -> None:
     """OSNet has random weights, which time the same, and runs through our own file pipeline."""
+    paths = list(islice(cycle(paths), 3200))
+    embedder.embed(paths[:8])
     osnet = torchreid_module("reid/models/osnet.py").osnet_x0_25(pretrained=False).eval()
     osnet.size = OSNET_SIZE
     engine = Engine(to_onnx(osnet), OSNET_SIZE, "auto")
@@ -44,8 +46,7 @@ def peers(paths: list[Path], embedder: Embedder) -> None:
 def main(crops: Path, model: str = "default") -> None:
     """Embedding, on a folder of small crops."""
     embedder, paths = Embedder(model), find_images([crops])
-    embedder.embed(paths[:8])
-    peers(list(islice(cycle(paths), 3200)), embedder)
+    peers(paths, embedder)
     with tempfile.TemporaryDirectory() as folder:
         large = [Path(folder, f"{index}.jpg") for index in range(32)]
         for path, copy in zip(cycle(paths), large):

@@ -76,7 +76,11 @@ def indexing(paths: list[Path], folder: Path) -> None:
 
 def main(data: Path, largest: int = 1_000_000, url: str | None = None) -> None:
     """Search and indexing. `url` is an empty PostgreSQL database, to use in place of SQLite."""
-    real, dataset = real_vectors(data), read_dataset(data)
+    measure(data, real_vectors(data), largest, url)
+
+
+def measure(data: Path, real: dict[str, np.ndarray], largest: int, url: str | None) -> None:
+    dataset = read_dataset(data)
     made = like_real(real["gallery_vectors"], real["gallery_ids"], largest + QUERIES, seed=0)
     with tempfile.TemporaryDirectory() as folder:
         if url is None:

@@ -59,17 +59,11 @@ def agreement(data: dict[str, np.ndarray], rerank: bool) -> None:
 
 
 def main(data: Path) -> None:
-    """Evaluation and re-ranking against the bare matrix product."""
+    """Evaluation and re-ranking against the bare matrix product, and their peak memory."""
     speed("real", real_vectors(data))
     speed("synthetic", synthetic(*MARKET))
     speed("noise alone, the worst case", synthetic(*MARKET, noise=1000))
-
-
-def check(data: Path) -> None:
-    """Agreement with torchreid, whose re-ranking needs about 10 GB, and our own peak memory."""
-    real = real_vectors(data)
     for rerank in (False, True):
-        agreement(real, rerank)
         for size in (MARKET, MSMT17):
             seconds, peak = in_new_process(at_size, size, rerank)
             print(f"rerank={rerank} at {size[0]} x {size[1]}: {seconds:.1f} s, {peak:.2f} GB")

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from PIL import Image
 
 from passerby import UnreadableImageError
+from passerby.core.hub import cached_first
 from passerby.core.manifest import BUNDLED
 from passerby.pictures.people import draw_crop
 
@@ -104,6 +106,32 @@ def test_nothing_connects_or_leaves_an_id_and_search_needs_no_pytorch(tmp_path):
     assert not (tmp_path / "connected").exists()
     # ONNX Runtime reports from native code, which no hook sees, but it stores a device id first.
     assert [path for path in home.rglob("*") if path.is_file()] == []
+
+
+def test_a_model_on_this_machine_needs_no_request(monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert cached_first(constants.is_offline_mode)
+
+    def not_yet_downloaded():
+        if constants.is_offline_mode():
+            raise FileNotFoundError
+        return "downloaded"
+
+    assert cached_first(not_yet_downloaded) == "downloaded"
+
+
+FIRST_CALLS = """
+import numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from passerby import Embedder
+with ThreadPoolExecutor(4) as pool:
+    crops = np.zeros((8, 128, 64, 3), np.uint8)
+    print(sum(pool.map(lambda _: len(Embedder().embed(crops)), range(4))))
+"""
+
+
+def test_threads_can_make_a_process_its_first_vectors_at_once():
+    assert subprocess.check_output([sys.executable, "-c", FIRST_CALLS], timeout=120) == b"32\n"
 
 
 def test_avx2_alone_gives_the_same_vectors(tmp_path, drawn, embedder):

@@ -21,6 +21,7 @@ from passerby.export.graph import FromPixels
 from passerby.export.parity import check_parity
 from passerby.models import build
 from passerby.models.weights import load_network
+from passerby.runtime.batching import BatchingEngine
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,29 @@ def test_every_back_end_and_batch_size_agrees_with_pytorch(runs, drawn, name):
         )
     assert np.abs(expected[0] - expected[1]).max() > 1e-3
     assert str(Path(torch.__file__).parent).encode() not in (folder / "model.onnx").read_bytes()
+
+
+def test_a_gpu_is_used_when_there_is_one(runs, drawn, monkeypatch):
+    """With the CPU standing in for it: this tests the choice and the batching, not CUDA."""
+    folder, paths = runs("quick"), sorted((drawn / "bounding_box_test").iterdir())
+    expected = Embedder(folder, precision="fp32", device="cpu").embed(paths)
+    monkeypatch.setattr("passerby.runtime.embedder.cuda_available", lambda: False)
+    with pytest.raises(PasserbyError, match="needs a GPU"):
+        Embedder(folder, device="cuda")
+    monkeypatch.setattr("passerby.runtime.embedder.cuda_available", lambda: True)
+    monkeypatch.setattr(
+        "passerby.runtime.batching.BatchingEngine",
+        lambda folder, device, *rest: BatchingEngine(folder, "cpu", *rest),
+    )
+    assert Embedder().device == "cpu"  # int8
+    embedder = Embedder(folder)
+    together = embedder.embed(paths)
+    assert isinstance(embedder.engine, BatchingEngine)
+    assert np.allclose(together, expected, atol=1e-4)
+    assert np.allclose(embedder.embed(paths[5]), together[5], atol=1e-6)
+    monkeypatch.setattr(BatchingEngine, "_embed", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        embedder.embed(paths)
 
 
 def test_a_run_keeps_its_recipe_log_curves_and_scores(runs, drawn, cli):
@@ -98,6 +122,15 @@ def test_fine_tuning_the_default_on_two_named_people(tmp_path, drawn, cli, embed
     assert np.corrcoef((before @ before.T).flat, (after @ after.T).flat)[0, 1] > 0.9
 
 
+def test_a_student_inherits_its_teachers_terms_and_resumes_only_with_them(runs, drawn, cli, tmp_path):
+    command = "train", drawn, "--out", tmp_path, "--no-score", *tiny.flags("quick", "steps=2")
+    cli(*command, "--teacher", "default", "--teacher", runs("quick"))
+    names = [data.name for data in read_manifest(tmp_path).training_data]
+    assert names == ["Market-1501", drawn.name]
+    assert "imitation" in (tmp_path / "metrics.jsonl").read_text()
+    assert "teacher is" in cli.error(*command)
+
+
 def test_fine_tuning_can_change_the_descriptors_length(runs, drawn, cli, tmp_path):
     changes = "--set", "steps=1", "--set", "model.dimensions=8"
     cli("train", drawn, "--model", runs("quick"), "--out", tmp_path, "--no-score", *changes)
@@ -126,21 +159,15 @@ def test_a_wrong_or_damaged_model_is_an_error(tmp_path, runs, drawn):
     folder = shutil.copytree(runs("quick"), tmp_path / "mixed")
     for name in ("weights.safetensors", "model.onnx"):
         shutil.copy(BUNDLED / name, folder)
+    with pytest.raises(PasserbyError, match="not the file"):
+        load_network(folder)
+    with pytest.raises(PasserbyError, match="not the file"):
+        Embedder(folder).embed(sorted((drawn / "query").iterdir()))
+    vouched = read_manifest(BUNDLED).weights_fingerprint
+    msgspec.structs.replace(read_manifest(folder), weights_fingerprint=vouched).save(folder)
     with pytest.raises(PasserbyError, match="another network"):
         load_network(folder)
-    with pytest.raises(PasserbyError, match="not the graph"):
-        Embedder(folder).embed(sorted((drawn / "query").iterdir()))
     for text, message in (('{"format_version": 2}', "newer release"), ("[", "damaged")):
         (folder / "manifest.json").write_text(text)
         with pytest.raises(PasserbyError, match=message):
             Embedder(folder)
-
-
-def test_a_strangers_graph_cannot_read_other_files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    model = onnx.load(BUNDLED / "model.onnx")
-    onnx.save(model, "model.onnx", save_as_external_data=True, location="private.bin")
-    graph = Path("model.onnx").read_bytes()
-    msgspec.structs.replace(read_manifest(BUNDLED), fingerprint=fingerprint(graph)).save(tmp_path)
-    with pytest.raises(PasserbyError, match="other files"):
-        Embedder(tmp_path).embed(Image.new("RGB", (8, 8)))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -75,3 +77,19 @@ def test_clustering_finds_people_across_biased_cameras():
     clusters = clustering.cluster(unit_vectors(vectors + 2 * np.eye(32)[cameras]), cameras)
     assert (clusters.links, len(clusters.sizes)) == (28, 52)  # 70% of the 40 are linked
     assert all(len(set(ids[clusters.labels == label])) == 1 for label in range(52))
+
+
+def test_a_gallery_of_80_000_reranks_in_bounded_memory():
+    random = np.random.default_rng(0)
+    ids = np.arange(80_100) % 4000
+    vectors = random.normal(size=(4000, 16))[ids] + 0.2 * random.normal(size=(len(ids), 16))
+    tracemalloc.start()
+    try:
+        scores = evaluate(
+            vectors[:100], vectors[100:], query_ids=ids[:100], gallery_ids=ids[100:], rerank=True
+        )
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1e9  # the dense matrix alone would take 26 GB
+    assert scores.map > 0.9

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -17,6 +16,8 @@ from passerby import Embedder
 from passerby.datasets import read_dataset
 from passerby.jobs.ablating import ablate
 from passerby.pictures.people import draw_crop
+from passerby.retrieval.clustering import cluster
+from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.occlusion import occlusion_map
 from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.loop import Trainer
@@ -100,9 +101,18 @@ def test_adapting_resumes_exactly_and_gives_a_model(cli, unlabelled, tmp_path, m
 
 def test_collapsed_clusters_stop_adaptation(cli, unlabelled, tmp_path):
     (tmp_path / "copies").mkdir()
-    for index in range(60):
-        shutil.copy(unlabelled / "camera 5/0.jpg", tmp_path / "copies" / f"{index}.jpg")
-    assert "collapsed" in cli.error("adapt", tmp_path / "copies", "--out", tmp_path / "run")
+    picture = (unlabelled / "camera 5/0.jpg").read_bytes()
+    command = "adapt", tmp_path / "copies", "--out", tmp_path / "run", "--set", "steps=1"
+    for trailer, message in ((0, "50 different crops"), (1, "collapsed")):
+        for index in range(60):
+            (tmp_path / "copies" / f"{index}.jpg").write_bytes(picture + bytes(trailer * index))
+        assert message in cli.error(*command)
+
+
+def test_rounding_does_not_split_one_picture_into_clusters():
+    noise = np.random.default_rng(0).normal(0, 1e-4, (200, 64))
+    vectors = unit_vectors(np.ones(64) / 8 + noise)
+    assert cluster(vectors, np.zeros(200, int)).sizes.tolist() == [200]
 
 
 def test_heat_lies_on_the_person(cli, embedder, tmp_path):
@@ -113,6 +123,19 @@ def test_heat_lies_on_the_person(cli, embedder, tmp_path):
     [result] = cli.json("explain", tmp_path / "a.png", "--out", tmp_path / "heat.png", *models)
     assert np.allclose(list(result["maps"].values()), [heat, heat])
     assert Image.open(tmp_path / "heat.png").width > 280
+
+
+def in_two_processes(*arguments):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    loopback = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    subprocess.run([*torchrun, *loopback, "-m", "passerby", *arguments], check=True, env=environment)
+
+
+def test_two_processes_allow_idle_heads_twins_and_a_teacher(drawn, tmp_path):
+    flags = tiny.flags("msmg", "steps=3", "losses.id=0", "augment.twins=0.5")
+    in_two_processes("train", drawn, "--no-score", "--teacher=default", "--out", tmp_path, *flags)
+    assert Embedder(tmp_path).manifest.training["steps"] == 3
 
 
 def test_two_processes_learn_what_one_does(cli, drawn, tmp_path):
@@ -131,14 +154,7 @@ def test_two_processes_learn_what_one_does(cli, drawn, tmp_path):
         *tiny.flags("vit", *plain, "steps=3", "warmup=0", "precision=fp32"),
         "--out",
     ]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    loopback = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    subprocess.run(
-        [*torchrun, *loopback, "-m", "passerby", *command, tmp_path / "two"],
-        check=True,
-        env=environment,
-    )
+    in_two_processes(*command, tmp_path / "two")
     cli(*command, tmp_path / "one")
     one, two = (load_file(tmp_path / name / CHECKPOINT) for name in ("one", "two"))
     torch.testing.assert_close(one, two, atol=1e-3, rtol=1e-2)  # the momenta too, so the gradients

@@ -23,6 +23,7 @@ from passerby.models import build
 from passerby.pictures.people import draw_crop
 from passerby.training import augment
 from passerby.training.checkpoint import CHECKPOINT, read_notes
+from passerby.training.distillation import Distilled
 from passerby.training.hardware import choose_hardware
 from passerby.training.loop import Trainer
 from passerby.training.muon import orthogonalise
@@ -174,6 +175,30 @@ def test_each_image_gets_its_own_flip_and_shift():
     expected = {view.numpy().tobytes() for window in windows for view in (window, window.flip(1))}
     results = augment.flip_and_shift(image.expand(400, -1, -1, -1), flip=0.5, pad=1)
     assert {result.numpy().tobytes() for result in results} == expected
+
+
+def test_a_twin_is_another_person_in_other_colours(tmp_path):
+    objective = trainer(tmp_path, "quick", "augment.twins=0.5").objective
+    groups = np.concatenate([objective.batches(np.random.default_rng(s)) for s in range(30)])
+    turns, rows = np.divmod(groups.reshape(-1, 4), len(LABELS))
+    assert (turns == turns[:, :1]).all()
+    assert np.bincount(turns.flat) / turns.size == approx([0.5, 0.25, 0.25], abs=0.07)
+    assert (objective.identities[groups].flat == (LABELS[rows] + 6 * turns).flat).all()
+    red = torch.tensor([255, 0, 0]).repeat(3, 1, 1, 1)
+    assert torch.equal(augment.turn_hues(red, torch.arange(3))[:, 0, 0], 255 * torch.eye(3).long())
+
+
+def test_a_student_learns_what_only_its_teacher_knows(tmp_path):
+    """The teacher says that people 0 and 1, 2 and 3, and 4 and 5 are alike."""
+    recipe = tiny.recipe("quick", "steps=40", "distillation=5", "augment.twins=0.2")
+    targets = np.eye(3, dtype=np.float32)[LABELS // 2]
+    torch.manual_seed(0)
+    network = build(recipe.model, pretrained=False, dimensions=None)
+    run(Trainer(recipe, network, partial(Distilled, recipe, LABELS, targets), tmp_path, {}))
+    crops = np.stack([draw_crop(person, 1, 99).resize((32, 64)) for person in range(6)])
+    with torch.no_grad():
+        vectors = network.eval()(torch.from_numpy(crops).permute(0, 3, 1, 2) / 255)
+    assert (vectors @ vectors.T).fill_diagonal_(-1).argmax(1).tolist() == [1, 0, 3, 2, 5, 4]
 
 
 def test_erasing_covers_one_rectangle_in_half_the_images():

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 # These dependencies report home by default, and read their switches when they are imported.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Or transformers would ask a web service to convert a detector that has no safetensors weights.
+os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 # OpenVINO and NNCF have no switch, but use a do-nothing stand-in when this import fails.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 

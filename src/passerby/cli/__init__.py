@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
@@ -50,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.handlers = [NoteHandler()]
     log.setLevel(logging.INFO)
     log.propagate = False
+    warnings.filterwarnings("ignore", "Image size", module="PIL")  # our own limit refuses these
     try:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

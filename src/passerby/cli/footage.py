@@ -15,9 +15,9 @@ from passerby.cli.options import (
     Model,
     Since,
     Until,
+    check_one_format,
 )
 from passerby.cli.output import print_csv, print_json, print_table
-from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 
 
@@ -92,8 +92,7 @@ def link(
     from passerby.jobs.paths import save_mot, save_timeline, visits
     from passerby.jobs.sheets import check_sheet
 
-    if csv and json:
-        raise PasserbyError("Choose one of --csv and --json.")
+    check_one_format(csv, json)
     if timeline:
         check_sheet(timeline, 1, 1, [])
     with open_gallery(gallery, model) as opened:

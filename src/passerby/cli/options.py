@@ -4,6 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from passerby.core.errors import PasserbyError
+
 Model = Annotated[str, Parameter(help="A model folder, or 'default' for the bundled model.")]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Flip = Annotated[bool, Parameter(help="Average each vector with its mirror image's.")]
@@ -40,3 +42,8 @@ DetectorName = Annotated[
     str | None, Parameter(help="A transformers detection model, by name or folder.")
 ]
 FrameNumber = Annotated[int | None, Parameter(help="The frame of a video, from 1.")]
+
+
+def check_one_format(csv: bool, json: bool) -> None:
+    if csv and json:
+        raise PasserbyError("Choose one of --csv and --json.")

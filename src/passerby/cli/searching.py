@@ -17,6 +17,7 @@ from passerby.cli.options import (
     Rerank,
     Since,
     Until,
+    check_one_format,
 )
 from passerby.cli.output import print_json, printable
 from passerby.cli.results import print_results_csv, print_results_json, print_results_table
@@ -101,8 +102,7 @@ def search(
     paths, sightings = find_images(queries or []), sighting or []
     if not paths and not sightings:
         raise PasserbyError("Say who to search for: give a picture, or --sighting ID.")
-    if csv and json:
-        raise PasserbyError("Choose one of --csv and --json.")
+    check_one_format(csv, json)
     if sheet:
         check_sheet(sheet, 1 if together else len(paths) + len(sightings), top, paths)
     pictures: dict[str, ImageLike] = {str(path): path for path in paths}
@@ -199,7 +199,7 @@ def compare(a: Path, b: Path, /, *, model: Model = "default", json: Json = False
     """
     from passerby.runtime.embedder import Embedder
 
-    embedder = Embedder(model)
+    embedder = Embedder(model, device="cpu")  # done before CUDA would have started
     first, second = embedder.embed([a, b])
     score = round(min(float(first @ second), 1), 6)
     known = embedder.manifest.calibration

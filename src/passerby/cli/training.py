@@ -1,6 +1,9 @@
 """The commands that make models. They need the `train` extra."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from passerby.cli.options import Assignments, Holdout, Json
 from passerby.cli.output import print_json, print_scores, print_table, printable
@@ -18,6 +21,7 @@ def train(
     minutes: float | None = None,
     settings: Assignments = (),
     model: str | None = None,
+    teacher: Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)] = (),
     holdout: Holdout = HOLDOUT,
     validate: bool = False,
     no_score: bool = False,
@@ -37,6 +41,8 @@ def train(
         Fit the schedule to this much training time. Export and scoring follow it.
     model
         Fine-tune this model folder, or 'default', in place of the recipe's network.
+    teacher
+        Also learn from this model folder's vectors, or the default's. Repeat for more.
     validate
         For tuning: score on people held out of the training set, not on the test set.
     no_score
@@ -52,7 +58,7 @@ def train(
     resolved = training.resolve_recipe(recipe, settings, model)
     for dataset in datasets:
         log.info(dataset.summary())
-    manifest = training.train(datasets, resolved, out, start=model, scored=not no_score)
+    manifest = training.train(datasets, resolved, out, start=model, teachers=teacher, scored=not no_score)
     if manifest is None:
         return
     log.info(f"The model is in {out}. Use it with --model {out}.")

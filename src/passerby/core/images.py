@@ -20,6 +20,7 @@ ImageLike = StrPath | bytes | Image.Image | Pixels
 Size = tuple[int, int]  # height, width
 
 MAX_PIXELS = 80_000_000
+MAX_FILE_BYTES = 500_000_000  # that many pixels at 16 bits, uncompressed
 # Named, so that Pillow never hands a file to an outside program such as Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "AVIF")
 # Shrinking by cheap steps down to this multiple of the target is not visible in the vector.
@@ -71,8 +72,11 @@ def describe(image: object) -> str:
 
 
 def _from_file(path: Path, at_least: int | None) -> Image.Image:
-    if not stat.S_ISREG(path.stat().st_mode):
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
         raise ValueError("it is not a file")
+    if status.st_size > MAX_FILE_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
     with path.open("rb") as file:
         return _decode(file, at_least)
 

@@ -8,13 +8,15 @@ from typing import Annotated, Any
 import msgspec
 
 from passerby.core.errors import PasserbyError
-from passerby.core.files import StrPath, write_bytes
+from passerby.core.files import StrPath, read_limited, write_bytes
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 GRAPH = "model.onnx"
 BUNDLED = Path(__file__).parents[1] / "bundled"
+MAX_MANIFEST_BYTES = 100_000_000
+MAX_MODEL_BYTES = 2**31  # as ONNX allows a graph in one file
 
 Side = Annotated[int, msgspec.Meta(ge=16, le=2048)]
 
@@ -47,7 +49,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     input_size: tuple[Side, Side]
     dimensions: int
     precision: str = "fp32"
-    fingerprint: str
+    fingerprint: str  # of the graph
+    weights_fingerprint: str
     parity: float  # the lowest cosine between the graph and PyTorch in the export check
     training_data: list[TrainingData] = []
     training: dict[str, Any] = {}
@@ -58,8 +61,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         write_bytes(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
 
-def fingerprint(graph: bytes) -> str:
-    return hashlib.sha256(graph).hexdigest()
+def fingerprint(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def model_folder(model: StrPath | None) -> Path:
@@ -77,27 +80,37 @@ def model_folder(model: StrPath | None) -> Path:
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
+    content = read_limited(path, MAX_MANIFEST_BYTES)
     try:
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(content)
         version = fields["format_version"]
         if version <= FORMAT_VERSION:
             return msgspec.convert(fields, Manifest)
-    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise PasserbyError(f"{path} is damaged ({error}): copy the model again.") from error
     raise PasserbyError(f"{path} has format {version}, from a newer release: upgrade passerby.")
 
 
 def read_graph(folder: Path, manifest: Manifest) -> bytes:
     path = folder / GRAPH
-    graph = path.read_bytes() if path.is_file() else b""
-    if fingerprint(graph) != manifest.fingerprint:
-        raise PasserbyError(
-            f"{path} is missing or is not the graph that its manifest describes: "
-            "copy or export the model again."
-        )
+    graph = _read_described(path, manifest.fingerprint)
     if b"location" in graph:  # the key under which ONNX names a tensor's outside file
         raise PasserbyError(f"{path} refers to other files, which a model may not read.")
     return graph
+
+
+def read_weights(folder: Path, manifest: Manifest) -> bytes:
+    return _read_described(folder / WEIGHTS, manifest.weights_fingerprint)
+
+
+def _read_described(path: Path, expected: str) -> bytes:
+    """Also what stops a link in a stranger's folder from standing for one of the user's files."""
+    content = read_limited(path, MAX_MODEL_BYTES)
+    if fingerprint(content) != expected:
+        raise PasserbyError(
+            f"{path} is not the file that its manifest describes: copy or export the model again."
+        )
+    return content
 
 
 def check_vacant(folder: Path) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from passerby.core.errors import PasserbyError
+from passerby.core.files import read_rows
 from passerby.core.folders import images_in
 from passerby.datasets.names import parse_name
 from passerby.datasets.records import JUNK, Crop, Dataset, count_people
@@ -84,7 +85,7 @@ def _listed(root: Path, split: str, folder: str) -> list[Crop]:
     if split == "val" and not listing.exists():
         return []
     crops = []
-    for number, line in enumerate(listing.read_text("utf-8-sig").splitlines(), start=1):
+    for number, line in enumerate(read_rows(listing, errors="replace"), start=1):
         match line.strip().rsplit(maxsplit=1):
             case []:
                 continue

@@ -3,9 +3,11 @@
 import csv
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from passerby.core.errors import PasserbyError
+from passerby.core.files import read_rows
 from passerby.datasets.records import Crop
 
 COLUMNS = {
@@ -68,9 +70,9 @@ def _check_spelling(table: Path, crops: list[Crop]) -> None:
 
 def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
     try:
-        lines = table.read_text("utf-8-sig").splitlines(keepends=True)
+        lines = read_rows(table)
         start, delimiter, columns, width = _find_header(table, lines)
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             cells = [cell.strip() for cell in cells] + [""] * width
             number = start + reader.line_num
@@ -85,8 +87,8 @@ def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise PasserbyError(f"{table} is not UTF-8 CSV: save it as 'CSV UTF-8'.") from error
 
 
-def _find_header(table: Path, lines: list[str]) -> tuple[int, str, dict[str, int], int]:
-    for number, line in enumerate(lines[:HEADER_WITHIN], start=1):
+def _find_header(table: Path, lines: Iterator[str]) -> tuple[int, str, dict[str, int], int]:
+    for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             columns = _columns(cells)

@@ -7,11 +7,11 @@ import torch
 
 from passerby.core.files import write_bytes
 from passerby.core.images import Pixels
-from passerby.core.manifest import GRAPH, Manifest, fingerprint
+from passerby.core.manifest import GRAPH, WEIGHTS, Manifest, fingerprint
 from passerby.export.graph import to_onnx
 from passerby.export.parity import check_parity
 from passerby.models.network import Network
-from passerby.models.weights import save_weights
+from passerby.models.weights import serialise
 
 
 def write_model(
@@ -26,15 +26,17 @@ def write_model(
         graph = quantise(graph, crops)
     with torch.no_grad():
         dimensions = network(torch.zeros(1, 3, *network.size)).shape[1]
+    weights = serialise(network)
     manifest = Manifest(
         input_size=network.size,
         dimensions=dimensions,
         precision=precision,
         fingerprint=fingerprint(graph),
+        weights_fingerprint=fingerprint(weights),
         parity=check_parity(network, graph, crops, precision),
         **description,
     )
-    save_weights(network, folder)
+    write_bytes(folder / WEIGHTS, weights)
     write_bytes(folder / GRAPH, graph)
     manifest.save(folder)
     return manifest

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from passerby.core.errors import PasserbyError
-from passerby.core.files import StrPath
+from passerby.core.files import StrPath, content_mark
 from passerby.core.folders import find_images
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
 from passerby.core.progress import log
@@ -40,6 +40,8 @@ def adapt(
         ADAPT.losses, id=1, pair=1
     ):
         raise PasserbyError("Adaptation has two losses: set only losses.id and losses.pair.")
+    if recipe.augment.twins:
+        raise PasserbyError("Twins need identity labels: leave augment.twins at 0.")
     if not folder.is_dir():
         raise PasserbyError(f"{folder} is not a folder: give a folder of crops.")
     paths = training_pictures(folder)
@@ -47,9 +49,12 @@ def adapt(
         log.info("This data set has a split: only its training pictures are used.")
     if paths is None:
         paths = find_images([folder])
+    # Copies would be each other's only neighbours, and so form clusters of their own.
+    paths = list({content_mark(path): path for path in paths}.values())
     if len(paths) < FEWEST_CROPS:
         raise PasserbyError(
-            f"Adaptation needs at least {FEWEST_CROPS} crops, and {folder} has {len(paths)}."
+            f"Adaptation needs at least {FEWEST_CROPS} different crops, "
+            f"and {folder} has {len(paths)}."
         )
     names, cameras = np.unique(_cameras(paths, by_folder=not is_split), return_inverse=True)
     log.info(f"{len(paths):,} crops from {len(names)} camera(s).")

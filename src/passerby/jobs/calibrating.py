@@ -1,6 +1,5 @@
 """A model's "same person" threshold, from a data set's test people."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import msgspec
 import numpy as np
 
 from passerby.core.errors import PasserbyError
+from passerby.core.files import write_bytes
 from passerby.core.manifest import (
     BUNDLED,
     GRAPH,
@@ -15,7 +15,9 @@ from passerby.core.manifest import (
     Calibration,
     Manifest,
     check_vacant,
+    read_graph,
     read_manifest,
+    read_weights,
 )
 from passerby.core.progress import log
 from passerby.datasets import Dataset
@@ -47,13 +49,13 @@ def store_calibration(calibration: Calibration, model: Path, copy: Path | None) 
     if copy is None and model == BUNDLED:
         log.info("Not stored: give --out FOLDER for a copy of the bundled model that has it.")
         return
+    manifest = read_manifest(model)
     if copy is not None:
         check_vacant(copy)
-        copy.mkdir(parents=True, exist_ok=True)
-        for name in (GRAPH, WEIGHTS):
-            if (model / name).exists():
-                shutil.copyfile(model / name, copy / name)
-    msgspec.structs.replace(read_manifest(model), calibration=calibration).save(copy or model)
+        if (model / WEIGHTS).exists():
+            write_bytes(copy / WEIGHTS, read_weights(model, manifest))
+        write_bytes(copy / GRAPH, read_graph(model, manifest))
+    msgspec.structs.replace(manifest, calibration=calibration).save(copy or model)
     log.info(f"Stored in {copy or model}.")
 
 

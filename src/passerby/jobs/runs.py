@@ -43,6 +43,7 @@ class Run:
     paths: Sequence[Path]
     groups: Integers  # each picture's person, or its camera when adapting
     start: Path | None = None  # a model folder to take the weights from
+    teachers: Sequence[Path] = ()  # model folders
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -54,6 +55,7 @@ class Run:
         return settings | {
             "data": f"{len(self.paths)} images #{digest[:12]}",
             "starting model": self.start and read_manifest(self.start).fingerprint,
+            "teacher": [read_manifest(folder).fingerprint for folder in self.teachers],
         }
 
     @contextmanager
@@ -110,13 +112,15 @@ class Run:
 
     def export(self, trainer: Trainer, crops: Pixels, data: list[TrainingData]) -> Manifest:
         log.info("Exporting and checking the ONNX graph.")
-        inherited = read_manifest(self.start).training_data if self.start else []
+        # What a model learns from another carries that one's terms, and spoils the same tests.
+        sources = [*filter(None, [self.start]), *self.teachers]
+        every = [d for source in sources for d in read_manifest(source).training_data] + data
         return write_model(
             trainer.network,
             self.folder,
             crops,
             architecture=msgspec.to_builtins(self.recipe.model),
-            training_data=inherited + [added for added in data if added not in inherited],
+            training_data=[d for index, d in enumerate(every) if d not in every[:index]],
             training={
                 "recipe": self.recipe.name,
                 "steps": trainer.journal.step,

@@ -16,12 +16,11 @@ from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folde
 from passerby.datasets import Dataset
 from passerby.datasets.records import count_people
 from passerby.jobs.calibrating import measure
-from passerby.jobs.scoring import Embed
 from passerby.models import parse_config
-from passerby.models.weights import load_network
+from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.embedder import Embedder
-from passerby.training.hardware import choose_hardware
-from passerby.training.inference import embed_files
+from passerby.training.distillation import Distilled
+from passerby.training.loop import MakeObjective
 from passerby.training.objective import Supervised
 from passerby.training.recipe import Recipe, override
 from passerby.training.recipes import load_recipe
@@ -47,11 +46,16 @@ def on_model(recipe: Recipe, folder: Path) -> Recipe:
 
 
 def supervised_run(
-    datasets: Sequence[Dataset], recipe: Recipe, out: Path, start: Path | None = None
+    datasets: Sequence[Dataset],
+    recipe: Recipe,
+    out: Path,
+    start: Path | None = None,
+    teachers: Sequence[Path] = (),
 ) -> Run:
     labels = person_numbers(datasets)
     people_per_batch(recipe.batch, recipe.images_per_person, len(np.unique(labels)))  # fail early
-    return Run(out, recipe, [crop.path for data in datasets for crop in data.train], labels, start)
+    paths = [crop.path for data in datasets for crop in data.train]
+    return Run(out, recipe, paths, labels, start, teachers)
 
 
 def person_numbers(datasets: Sequence[Dataset]) -> Integers:
@@ -67,15 +71,15 @@ def train(
     out: StrPath,
     *,
     start: StrPath | None = None,
+    teachers: Sequence[StrPath] = (),
     scored: bool = True,
 ) -> Manifest | None:
     """Train into `out`, or continue what is there. `start` is a model to fine-tune.
 
     Under `torchrun`, every process but the first returns None.
     """
-    run = supervised_run(
-        datasets, recipe, Path(out), None if start is None else model_folder(start)
-    )
+    folder = None if start is None else model_folder(start)
+    run = supervised_run(datasets, recipe, Path(out), folder, [*map(model_folder, teachers)])
     team = join_team()
     names = [dataset.name for dataset in datasets]
     datasets = [
@@ -84,7 +88,7 @@ def train(
     ]
     with run.claimed():
         if not team.agree((run.folder / MANIFEST).exists()):
-            trainer, crops = run.fit(partial(Supervised, recipe, run.groups))
+            trainer, crops = run.fit(_objective(run))
             if team.leads:
                 run.export(trainer, crops, [*map(_describe, datasets)])
         if not team.leads:
@@ -92,7 +96,15 @@ def train(
         manifest = read_manifest(run.folder)
         if manifest.scores or not scored:
             return manifest
-        return measure(run.folder, datasets, _fastest_embed(run.folder))
+        return measure(run.folder, datasets, Embedder(run.folder).embed)
+
+
+def _objective(run: Run) -> MakeObjective:
+    if not run.teachers:
+        return partial(Supervised, run.recipe, run.groups)
+    log.info("The teachers embed the training crops.")
+    vectors = [Embedder(folder).embed(run.paths, flip=True) for folder in run.teachers]
+    return partial(Distilled, run.recipe, run.groups, unit_vectors(np.hstack(vectors)))
 
 
 def _describe(dataset: Dataset) -> TrainingData:
@@ -101,10 +113,3 @@ def _describe(dataset: Dataset) -> TrainingData:
     return TrainingData(
         name=dataset.name, terms=dataset.terms, people=people, images=images, marks=marks
     )
-
-
-def _fastest_embed(folder: Path) -> Embed:
-    hardware = choose_hardware()
-    if hardware.device.type == "cpu":
-        return Embedder(folder).embed
-    return partial(embed_files, load_network(folder).to(hardware.device), hardware)

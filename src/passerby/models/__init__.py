@@ -46,7 +46,6 @@ CONFIGS: dict[str, ModelConfig] = {
         backbone="resnet18.tv_in1k",
         size=(128, 64),
         stages=3,
-        last_stride=2,
         width=768,
         stripes=(2,),
         dimensions=256,

@@ -1,5 +1,6 @@
 """Pretrained CNNs and vision transformers, by timm name."""
 
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import timm
@@ -11,6 +12,7 @@ from timm.models import ResNet, VisionTransformer
 from torch import Tensor, nn
 
 from passerby.core.errors import PasserbyError
+from passerby.core.hub import cached_first
 from passerby.core.images import Size
 
 # MHDNet's weights, published in the `transformers` key layout.
@@ -124,7 +126,7 @@ def _create(name: str, pretrained: bool, **settings: Any) -> nn.Module:
     if not timm.is_model(name):
         raise PasserbyError(f"timm has no backbone {name}: see timm.list_pretrained() for names.")
     try:
-        return timm.create_model(name, pretrained=pretrained, num_classes=0, **settings)
+        return cached_first(partial(timm.create_model, name, pretrained, num_classes=0, **settings))
     except (OSError, RuntimeError, TypeError) as error:
         raise _unavailable(name, error) from error
 
@@ -138,7 +140,7 @@ def _unavailable(name: str, error: Exception) -> PasserbyError:
 
 def _google_weights() -> dict[str, Tensor]:
     try:
-        source = load_file(hf_hub_download(GOOGLE_VIT, "model.safetensors"))
+        source = load_file(cached_first(partial(hf_hub_download, GOOGLE_VIT, "model.safetensors")))
     except OSError as error:
         raise _unavailable(GOOGLE_VIT, error) from error
     layers = {"patch_embed.proj": ["embeddings.patch_embeddings.projection"], "norm": ["layernorm"]}

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# Half-way to equal variances: weak directions still tell people apart, but carry more noise.
-WHITENING = 0.25
+# A quarter of the way to equal variances: weak directions tell people apart, but carry more noise.
+WHITENING = 0.125
 
 
 class Projection(nn.Module):

@@ -17,6 +17,7 @@ FEWEST_IN_CAMERA = 20  # fewer pictures say more of their people than of their c
 WHITENING, WHITENING_FLOOR = 0.4, 0.3  # a power of the variances, after adding this of their mean
 RIVALS = 5  # a link counts by how far it stands above this many alternatives
 LINKS_KEPT = 0.7  # the strongest share
+LEAST_SPREAD = 1e-3  # of unit vectors about their mean: any less is one picture
 OUTLIER = -1
 
 
@@ -43,7 +44,10 @@ def cluster(vectors: Floats, cameras: Indices) -> Clusters:
     for camera in np.unique(cameras):
         rows = np.flatnonzero(cameras == camera)
         own = standardise(vectors[rows])
-        found, radius = most_clusters(own)
+        if vectors[rows].var(axis=0).sum() < LEAST_SPREAD:  # standardising only enlarged rounding
+            found, radius = np.zeros(len(rows), int), float(RADII[0])
+        else:
+            found, radius = most_clusters(own)
         if found.max() != OUTLIER:
             members = found != OUTLIER
             labels[rows[members]] = found[members] + sum(map(len, centres))

@@ -2,8 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +14,16 @@ from PIL import Image
 from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.files import StrPath
 from passerby.core.images import ImageLike, Pixels, load_crop, open_picture
-from passerby.core.manifest import model_folder, read_graph, read_manifest
+from passerby.core.manifest import WEIGHTS, model_folder, read_graph, read_manifest
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import track
+from passerby.runtime.devices import cuda_available
 from passerby.runtime.engine import Engine, Precision
 
 Vectors = NDArray[np.float32]
 Images = ImageLike | Iterable[ImageLike]
+
+GPU_BATCH = 32
 
 
 def as_many(images: Images) -> Iterable[ImageLike]:
@@ -39,25 +44,51 @@ def snapshot(image: ImageLike) -> ImageLike:
 class Embedder:
     """Embeds person crops with a model folder, by default the bundled one. Safe across threads.
 
-    `precision="fp32"` turns off bf16, which is used where the processor has it.
+    `precision="fp32"` turns off bf16, which is used where the processor has it. `device="auto"`
+    takes CUDA if it can, except for an int8 graph, whose vectors the weights only approximate.
     """
 
-    def __init__(self, model: StrPath | None = None, *, precision: Precision = "auto") -> None:
+    def __init__(
+        self,
+        model: StrPath | None = None,
+        *,
+        precision: Precision = "auto",
+        device: Literal["auto", "cpu", "cuda"] = "auto",
+    ) -> None:
+        if device not in ("auto", "cpu", "cuda"):
+            raise PasserbyError(f"device is {device!r}: use 'auto', 'cpu' or 'cuda'.")
+        if device == "cuda" and not cuda_available():
+            raise PasserbyError("CUDA needs a GPU and the 'train' extra: use device='cpu'.")
         if precision not in ("auto", "fp32"):
             raise PasserbyError(f"precision is {precision!r}: use 'auto' or 'fp32'.")
         self.folder = model_folder(model)
         self.manifest = read_manifest(self.folder)
         self.dimensions = self.manifest.dimensions
-        self.workers = usable_cores() + 1  # one decodes while the others keep every core busy
-        self._precision = precision
-        self._engine: Engine | None = None
+        self._precision, self._device = precision, device
+        self._engine: Callable[[Pixels], Vectors] | None = None
         self._compiling = threading.Lock()
 
+    @cached_property
+    def device(self) -> str:
+        if self._device != "auto":
+            return self._device
+        has_weights = self.manifest.precision == "fp32" and (self.folder / WEIGHTS).exists()
+        return "cuda" if has_weights and cuda_available() else "cpu"
+
     @property
-    def engine(self) -> Engine:
+    def workers(self) -> int:
+        """Enough that some decode while the others keep every core, or the GPU, busy."""
+        return 2 * GPU_BATCH if self.device == "cuda" else usable_cores() + 1
+
+    @property
+    def engine(self) -> Callable[[Pixels], Vectors]:
         """Compiled on first use: opening a gallery to count or erase needs only the manifest."""
         with self._compiling:
-            if self._engine is None:
+            if self._engine is None and self.device == "cuda":
+                from passerby.runtime.batching import BatchingEngine
+
+                self._engine = BatchingEngine(self.folder, "cuda", self._precision, GPU_BATCH)
+            elif self._engine is None:
                 graph = read_graph(self.folder, self.manifest)
                 self._engine = Engine(graph, self.manifest.input_size, self._precision)
             return self._engine

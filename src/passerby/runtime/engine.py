@@ -17,6 +17,14 @@ Precision = Literal["auto", "fp32"]
 FIRST_CALL = threading.Lock()
 
 
+def number_format(precision: Precision) -> str:
+    """Never fp16, OpenVINO's choice on Arm: channel attention overflows it."""
+    import openvino
+
+    offered = openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return "bf16" if precision == "auto" and bf16_allowed() and "BF16" in offered else "f32"
+
+
 class Engine:
     """Runs a fixed batch size, on as many threads at once as there are cores.
 
@@ -28,13 +36,9 @@ class Engine:
         import openvino  # slow, and many commands never embed
 
         core = openvino.Core()
-        # Never fp16, OpenVINO's choice on Arm: channel attention overflows it.
-        has_bf16 = bf16_allowed() and "BF16" in core.get_property(
-            "CPU", "OPTIMIZATION_CAPABILITIES"
-        )
         cores = usable_cores()
         settings = {
-            "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and precision == "auto" else "f32",
+            "INFERENCE_PRECISION_HINT": number_format(precision),
             "NUM_STREAMS": cores,
             "INFERENCE_NUM_THREADS": cores,
             "ENABLE_CPU_PINNING": False,  # pinned threads stall when the caller's share a core

@@ -10,6 +10,14 @@ from passerby.training.recipe import Augmentation
 WHITE_BALANCE_POWER = 0.3
 ERASE_ASPECT = 0.3  # height over width lies between this and its inverse
 ERASE_TRIES = 10  # rectangles drawn for each image; the first that fits is used
+HUE_TURNS = 3  # the ways to rotate red, green and blue
+
+
+def turn_hues(crops: Tensor, turns: Tensor) -> Tensor:
+    """Each B×H×W×3 crop with its colour channels rotated that many times."""
+    for turn in range(1, HUE_TURNS):
+        crops[turns == turn] = crops[turns == turn].roll(turn, -1)
+    return crops
 
 
 def augment(crops: Tensor, settings: Augmentation, network: Network) -> Tensor:

@@ -41,7 +41,7 @@ def fit_projection(network: Network, crops: Pixels, hardware: Hardware) -> None:
 
 
 def embed_files(network: Network, hardware: Hardware, paths: Sequence[Path]) -> Floats:
-    """What the exported model would give, for a GPU or to spare the export."""
+    """What the exported model would give, without the export."""
     crops = ordered_map(lambda path: load_crop(path, network.size), paths, usable_cores(), BATCH)
     tracked = track(crops, "Embedding", len(paths))
     parts = []

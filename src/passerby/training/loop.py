@@ -19,7 +19,7 @@ from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels
 from passerby.core.progress import log, progress_bar
 from passerby.models.network import Features, Network
-from passerby.training.augment import augment
+from passerby.training.augment import augment, turn_hues
 from passerby.training.checkpoint import CHECKPOINT, read_notes, restore_checkpoint, save_checkpoint
 from passerby.training.hardware import choose_hardware
 from passerby.training.inference import describe
@@ -120,8 +120,9 @@ class Trainer:
         recipe, team = self.recipe, self.team
         torch.manual_seed(hash((recipe.seed, self.journal.step, team.rank)))
         set_rates(self.optimisers, rate_factor(recipe, self.journal.progress))
-        share = torch.from_numpy(crops[team.share(batch)]).to(self.hardware.device)
-        images = augment(share, recipe.augment, self.network)
+        turns, rows = np.divmod(team.share(batch), len(crops))
+        share = turn_hues(torch.from_numpy(crops[rows]), torch.from_numpy(turns))
+        images = augment(share.to(self.hardware.device), recipe.augment, self.network)
         with self.hardware.autocast():
             terms = self.objective(team.gather(self.features(images)), batch)
         loss = torch.stack(list(terms.values())).sum()

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from passerby.core.progress import log
 from passerby.models.network import Features
 from passerby.training import losses
+from passerby.training.augment import HUE_TURNS
 from passerby.training.classifier import Classifier
 from passerby.training.recipe import Recipe
 from passerby.training.sampler import Integers, epoch_batches, people_per_batch
@@ -25,7 +26,10 @@ class Objective(nn.Module):
         return {}
 
     def batches(self, random: np.random.Generator) -> Integers:
-        """One row of image indices for each step of this epoch."""
+        """One row of image indices for each step of this epoch.
+
+        Among N images, index i + t·N stands for image i with its hues turned t times.
+        """
         raise NotImplementedError
 
     def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
@@ -43,21 +47,27 @@ class Supervised(Objective):
         self.people = people_per_batch(recipe.batch, recipe.images_per_person, people)
         if (batch := self.people * recipe.images_per_person) < recipe.batch:
             log.info(f"With {people} people, the batch is {batch}, not {recipe.batch}.")
+        turns = HUE_TURNS if recipe.augment.twins else 1
+        self.identities = np.concatenate([labels + turn * people for turn in range(turns)])
         self.weights = {k: w for k, w in msgspec.structs.asdict(recipe.losses).items() if w}
         self.classifiers = nn.ModuleList(
-            Classifier(head.shape[1], people, recipe.classifier)
+            Classifier(head.shape[1], turns * people, recipe.classifier)
             for head in example.identity
             if recipe.losses.id
         )
         self.sphere_weights = nn.ParameterList(
-            torch.randn(people, head.shape[1]) for head in example.metric if recipe.losses.sphere
+            torch.randn(turns * people, head.shape[1]) for head in example.metric if recipe.losses.sphere
         )
 
     def batches(self, random: np.random.Generator) -> Integers:
-        return epoch_batches(self.labels, self.people, self.recipe.images_per_person, random)
+        each, twins = self.recipe.images_per_person, self.recipe.augment.twins
+        batches = epoch_batches(self.labels, self.people, each, random)
+        shape = len(batches), self.people
+        turns = random.integers(1, HUE_TURNS, shape) * (random.random(shape) < twins)
+        return batches + len(self.labels) * turns.repeat(each, axis=1)
 
     def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
-        labels = torch.from_numpy(self.labels[batch]).to(features.descriptor.device)
+        labels = torch.from_numpy(self.identities[batch]).to(features.descriptor.device)
         terms = {name: self._per_head(name, features, labels) for name in self.weights}
         return {
             k: self.weights[k] * torch.stack(heads).mean() for k, heads in terms.items() if heads

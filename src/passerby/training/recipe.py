@@ -26,6 +26,7 @@ class Augmentation(Settings, frozen=True, kw_only=True):
     flip: Share = 0.5
     pad: Annotated[int, Meta(ge=0)] = 0  # pixels added on each side before a random crop
     colour: Share = 0.0  # the largest relative change of brightness, contrast and saturation
+    twins: Share = 0.0  # of a batch's people, recoloured and counted as other people
     erase: Share = 0.5
     erase_area: tuple[Share, Share] = (0.02, 1 / 3)
     erase_fill: Literal["mean", "noise"] = "mean"
@@ -63,6 +64,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     augment: Augmentation = Augmentation()
 
     losses: Losses = Losses()
+    distillation: AboveZero = 1.0  # the weight of the teachers' losses, if there are teachers
     label_smoothing: Rate = 0.0
     margin: Amount = 0.3
     classifier: Literal["plain", "mgn", "cosine"] = "plain"

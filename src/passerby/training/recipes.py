@@ -6,8 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from passerby.core.errors import PasserbyError
+from passerby.core.files import read_limited
 from passerby.models import CONFIGS
 from passerby.training.recipe import Augmentation, Losses, Recipe, parse_recipe
+
+MAX_RECIPE_BYTES = 1_000_000
 
 MSMG = Recipe(
     name="msmg",
@@ -39,8 +42,8 @@ QUICK = Recipe(
     name="quick",
     model=CONFIGS["quick"],
     frozen=("stem",),
-    epochs=40,
-    augment=Augmentation(pad=5),
+    epochs=25,
+    augment=Augmentation(pad=4, twins=0.4),
     losses=Losses(triplet=0, pair=0.5),
     label_smoothing=0.1,
     classifier="cosine",
@@ -51,7 +54,7 @@ QUICK = Recipe(
     schedule="linear",
     warmup=0.05,
 )
-SMALL = replace(QUICK, epochs=15, batch=96, lr=0.008)
+SMALL = replace(QUICK, epochs=15, batch=96, lr=0.008, augment=Augmentation(pad=5))
 MSMG_SMALL = replace(
     SMALL, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1")
 )
@@ -79,8 +82,9 @@ def load_recipe(name: str) -> Recipe:
         raise PasserbyError(
             f"There is no recipe '{name}': use {', '.join(RECIPES)} or a JSON file."
         )
+    content = read_limited(Path(name), MAX_RECIPE_BYTES)
     try:
-        fields = json.loads(Path(name).read_bytes())
-    except ValueError as error:
+        fields = json.loads(content)
+    except (ValueError, RecursionError) as error:
         raise PasserbyError(f"{name} is not valid JSON: {error}.") from error
     return parse_recipe(fields)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passerby.core.errors import PasserbyError
+from passerby.core.files import read_rows
 from passerby.video.frames import Frame
 
 Detections = NDArray[np.float64]  # N×5: left, top, width, height, confidence from 0 to 1
@@ -51,7 +52,7 @@ class MotFile:
 
     def _rows(self) -> Iterator[tuple[float, ...]]:
         started = False
-        with self.path.open(encoding="utf-8-sig", errors="replace") as lines:
+        with read_rows(self.path, errors="replace") as lines:
             for number, line in enumerate(lines, start=1):
                 cells = _cells(line)
                 if not any(cells) or (not started and not re.match(r"[-+]?\d", cells[0])):

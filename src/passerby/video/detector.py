@@ -16,8 +16,10 @@ import torch
 import transformers
 from PIL import Image
 
+from passerby.core.hub import cached_first
 from passerby.core.images import Pixels
 from passerby.core.progress import log
+from passerby.runtime.engine import number_format
 from passerby.video.detections import Detections
 from passerby.video.frames import Frame
 from passerby.video.tracker import overlaps
@@ -51,16 +53,7 @@ class Detector:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            processor = transformers.AutoImageProcessor.from_pretrained(
-                self.name, trust_remote_code=False
-            )
-            model, loading = transformers.AutoModelForObjectDetection.from_pretrained(
-                self.name,
-                trust_remote_code=False,
-                use_safetensors=True,
-                output_loading_info=True,
-                attn_implementation="eager",
-            )
+            processor, (model, loading) = cached_first(self._read)
         except (OSError, ValueError, RuntimeError) as error:
             raise PasserbyError(
                 f"Cannot load the detector {self.name} ({str(error).splitlines()[0]}): "
@@ -77,6 +70,18 @@ class Detector:
             )
         return processor, model.eval(), people
 
+    def _read(self) -> tuple[Any, Any]:
+        return (
+            transformers.AutoImageProcessor.from_pretrained(self.name, trust_remote_code=False),
+            transformers.AutoModelForObjectDetection.from_pretrained(
+                self.name,
+                trust_remote_code=False,
+                use_safetensors=True,
+                output_loading_info=True,
+                attn_implementation="eager",
+            ),
+        )
+
     def __call__(self, picture: Pixels) -> Detections:
         """The people in one picture, from left to right."""
         processor, model, people = self._loaded
@@ -87,7 +92,8 @@ class Detector:
                 graph = openvino.convert_model(
                     _Outputs(model), example_input=pixels, input=list(pixels.shape)
                 )
-            self._compiled = {pixels.shape: openvino.compile_model(graph, "CPU")}
+            settings = {"INFERENCE_PRECISION_HINT": number_format("auto")}
+            self._compiled = {pixels.shape: openvino.compile_model(graph, "CPU", settings)}
         logits, corners = map(
             torch.from_numpy, self._compiled[pixels.shape](pixels.numpy()).to_tuple()
         )

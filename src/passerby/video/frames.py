@@ -69,7 +69,9 @@ class VideoFile:
             cause = f"it is not a video, or it was cut off before its index ({error.strerror})"
             raise UnreadableImageError(str(self.path), cause) from error
         with container:
-            videos = container.streams.video
+            # Cover art is a video stream too, and may come first.
+            cover = av.stream.Disposition.attached_pic
+            videos = [v for v in container.streams.video if cover not in v.disposition]
             if not videos or videos[0].codec_context is None:
                 raise UnreadableImageError(str(self.path), "it has no video that can be decoded")
             if videos[0].width * videos[0].height > MAX_PIXELS:
