@@ -61,7 +61,11 @@ def main(data: Path, only: tuple[str, ...] = ()) -> None:
     embedder.embed(crops[:8])
     per_picture = timed(lambda: embedder.embed(crops[:USUAL]))[0] / USUAL
     start = {
-        kind: timed(lambda m=modules: subprocess.run([sys.executable, "-c", f"import passerby, {m}"], check=True))[0]
+        kind: timed(
+            lambda m=modules: subprocess.run(
+                [sys.executable, "-c", f"import passerby, {m}"], check=True
+            )
+        )[0]
         for kind, modules in IMPORTS.items()
     }
     rows: dict[str, list[float]] = {}
@@ -71,7 +75,9 @@ def main(data: Path, only: tuple[str, ...] = ()) -> None:
             for name, (kind, pictures, words) in commands(Path(folder), count).items():
                 if not only or name.startswith(only):
                     seconds, _ = timed(lambda words=words: command(*words.split()))
-                    rows.setdefault(name, []).extend([seconds, start[kind] + pictures * per_picture])
+                    rows.setdefault(name, []).extend(
+                        [seconds, start[kind] + pictures * per_picture]
+                    )
     print(f"| Command | {USUAL:,} crops | Floor | {10 * USUAL:,} crops | Floor |")
     for name, cells in sorted(rows.items(), key=lambda row: row[1][3] - row[1][2]):
         print(f"| `{name}` |", *(f"{cell:.1f} |" for cell in cells))

@@ -46,7 +46,9 @@ def grown(path, size):
 
 def test_too_many_pixels(tmp_path):
     def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
 
     for side in (9_000, 12_000, 60_000):  # Pillow passes the first, warns, and refuses the last
         header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 import tiny
@@ -16,7 +15,7 @@ from PIL import Image
 from passerby import Embedder, PasserbyError
 from passerby.cli import main
 from passerby.core.images import load_crop
-from passerby.core.manifest import BUNDLED, fingerprint, read_manifest
+from passerby.core.manifest import BUNDLED, read_manifest
 from passerby.export.graph import FromPixels
 from passerby.export.parity import check_parity
 from passerby.models import build
@@ -122,7 +121,9 @@ def test_fine_tuning_the_default_on_two_named_people(tmp_path, drawn, cli, embed
     assert np.corrcoef((before @ before.T).flat, (after @ after.T).flat)[0, 1] > 0.9
 
 
-def test_a_student_inherits_its_teachers_terms_and_resumes_only_with_them(runs, drawn, cli, tmp_path):
+def test_a_student_inherits_its_teachers_terms_and_resumes_only_with_them(
+    runs, drawn, cli, tmp_path
+):
     command = "train", drawn, "--out", tmp_path, "--no-score", *tiny.flags("quick", "steps=2")
     cli(*command, "--teacher", "default", "--teacher", runs("quick"))
     names = [data.name for data in read_manifest(tmp_path).training_data]

@@ -129,7 +129,9 @@ def in_two_processes(*arguments):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    subprocess.run([*torchrun, *loopback, "-m", "passerby", *arguments], check=True, env=environment)
+    subprocess.run(
+        [*torchrun, *loopback, "-m", "passerby", *arguments], check=True, env=environment
+    )
 
 
 def test_two_processes_allow_idle_heads_twins_and_a_teacher(drawn, tmp_path):

@@ -58,7 +58,9 @@ def train(
     resolved = training.resolve_recipe(recipe, settings, model)
     for dataset in datasets:
         log.info(dataset.summary())
-    manifest = training.train(datasets, resolved, out, start=model, teachers=teacher, scored=not no_score)
+    manifest = training.train(
+        datasets, resolved, out, start=model, teachers=teacher, scored=not no_score
+    )
     if manifest is None:
         return
     log.info(f"The model is in {out}. Use it with --model {out}.")

@@ -13,6 +13,7 @@ import numpy as np
 
 from passerby.core.files import StrPath, content_mark
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
+from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.records import count_people
 from passerby.jobs.calibrating import measure

@@ -33,7 +33,9 @@ class StripedNet(Network):
 
     def features(self, normalised: Tensor) -> Features:
         feature_map = self.widen(self.stages(self.stem(normalised))).float()
-        bands = [band for n in (1, *self.config.stripes) for band in stripes(feature_map, n)]
+        # Pooled this way, the gradient comes back channels-last, like the map.
+        rows = feature_map.movedim(1, -1).mean(2, keepdim=True).movedim(-1, 1)
+        bands = [band for n in (1, *self.config.stripes) for band in stripes(rows, n)]
         pooled = [band.mean((2, 3)) for band in bands]
         heads = [neck(vector) for neck, vector in zip(self.necks, pooled, strict=True)]
         return Features(heads, pooled[:1], torch.cat(heads, dim=1))

@@ -37,7 +37,9 @@ class Distilled(Supervised):
         translated = self.translate(student).float()
         with torch.autocast(student.device.type, enabled=False):
             unit = F.normalize(student, dim=1)
-            relations = (unit @ unit.T - teacher @ teacher.T).square().sum() / max(len(seen), 1) ** 2
+            relations = (unit @ unit.T - teacher @ teacher.T).square().sum() / max(
+                len(seen), 1
+            ) ** 2
             imitation = (1 - F.cosine_similarity(translated, teacher)).sum() / max(len(seen), 1)
         weight = self.recipe.distillation
         return terms | {

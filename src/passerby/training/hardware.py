@@ -2,13 +2,16 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
 
 from passerby.core.errors import PasserbyError
 from passerby.core.parallel import bf16_allowed
+from passerby.training.winograd import Winograd
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -22,7 +25,10 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
-    def autocast(self) -> torch.autocast:
+    def arithmetic(self) -> AbstractContextManager[Any]:
+        """The fastest way to compute at this precision."""
+        if self.device.type == "cpu" and self.precision == "fp32":
+            return Winograd()
         return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
 
     def place(self, module: nn.Module) -> None:

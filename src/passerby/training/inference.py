@@ -27,7 +27,7 @@ def describe(network: Network, crops: Pixels, hardware: Hardware) -> Tensor:
     parts = []
     for start in track(range(0, len(crops), BATCH), "Embedding batch", len(crops) // BATCH):
         batch = torch.from_numpy(np.array(crops[start : start + BATCH])).to(hardware.device)
-        with hardware.autocast():
+        with hardware.arithmetic():
             features = network.features(network.normalise(batch.permute(0, 3, 1, 2) / 255))
         parts.append(features.descriptor.float())
     network.train(was_training)

@@ -123,7 +123,7 @@ class Trainer:
         turns, rows = np.divmod(team.share(batch), len(crops))
         share = turn_hues(torch.from_numpy(crops[rows]), torch.from_numpy(turns))
         images = augment(share.to(self.hardware.device), recipe.augment, self.network)
-        with self.hardware.autocast():
+        with self.hardware.arithmetic():
             terms = self.objective(team.gather(self.features(images)), batch)
         loss = torch.stack(list(terms.values())).sum()
         values = {name: term.item() for name, term in ({"loss": loss} | terms).items()}

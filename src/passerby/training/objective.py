@@ -56,7 +56,9 @@ class Supervised(Objective):
             if recipe.losses.id
         )
         self.sphere_weights = nn.ParameterList(
-            torch.randn(turns * people, head.shape[1]) for head in example.metric if recipe.losses.sphere
+            torch.randn(turns * people, head.shape[1])
+            for head in example.metric
+            if recipe.losses.sphere
         )
 
     def batches(self, random: np.random.Generator) -> Integers:
