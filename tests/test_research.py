@@ -41,6 +41,13 @@ def test_every_row_runs(drawn, ablations, name):
     assert all(full.count(recipe) == 1 for recipe in full)
 
 
+def test_ablate_can_leave_the_test_set_alone(cli, drawn, tmp_path):
+    command = ("ablate", drawn, "--table", "mhdnet-fusion", "--out", tmp_path, "--steps", 1)
+    result = cli.json(*command, "--validate", "--holdout", 0.25, *tiny.flags("mhdnet")[2:])
+    assert "held-out people" in result["method"]
+    assert result["rows"][0]["runs"][0]["queries"] == len(read_dataset(drawn).train) // 4
+
+
 def test_ablate_writes_a_table_and_a_plot_and_resumes(cli, drawn, tmp_path, monkeypatch):
     flags = tiny.flags("mhdnet")[2:]
     command = (

@@ -9,6 +9,10 @@ from passerby.core.errors import PasserbyError
 Model = Annotated[str, Parameter(help="A model folder, or 'default' for the bundled model.")]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Flip = Annotated[bool, Parameter(help="Average each vector with its mirror image's.")]
+Validate = Annotated[
+    bool,
+    Parameter(help="For tuning: score on people held out of the training set, not the test set."),
+]
 Holdout = Annotated[
     float, Parameter(help="For data without a test split: the share of people to test on.")
 ]

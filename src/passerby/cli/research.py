@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from passerby.cli.options import Assignments, Holdout, Json, Model
+from passerby.cli.options import Assignments, Holdout, Json, Model, Validate
 from passerby.cli.output import print_json, print_table
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, read_dataset
+from passerby.datasets.splitting import hold_out
 
 TILES_IN_A_ROW = 12
 
@@ -55,6 +56,7 @@ def ablate(
     seeds: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
     settings: Assignments = (),
     holdout: Holdout = HOLDOUT,
+    validate: Validate = False,
     json: Json = False,
 ) -> None:
     """Rerun one table of a paper. Run the same command again to resume.
@@ -77,6 +79,8 @@ def ablate(
     from passerby.jobs import ablating
 
     dataset = read_dataset(data, holdout)
+    if validate:
+        dataset = hold_out(dataset, holdout)
     log.info(dataset.summary())
     assignments = settings if steps is None else (*settings, f"steps={steps}")
     result = ablating.ablate(

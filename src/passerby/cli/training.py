@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from passerby.cli.options import Assignments, Holdout, Json
+from passerby.cli.options import Assignments, Holdout, Json, Validate
 from passerby.cli.output import print_json, print_scores, print_table, printable
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, read_dataset
@@ -23,7 +23,7 @@ def train(
     model: str | None = None,
     teacher: Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)] = (),
     holdout: Holdout = HOLDOUT,
-    validate: bool = False,
+    validate: Validate = False,
     no_score: bool = False,
     json: Json = False,
 ) -> None:
@@ -43,8 +43,6 @@ def train(
         Fine-tune this model folder, or 'default', in place of the recipe's network.
     teacher
         Also learn from this model folder's vectors, or the default's. Repeat for more.
-    validate
-        For tuning: score on people held out of the training set, not on the test set.
     no_score
         Stop once the model is exported.
     """

@@ -27,6 +27,7 @@ from passerby.gallery.arguments import (
 )
 from passerby.gallery.crops import commit, index_crops
 from passerby.gallery.ledger import Ledger, Settings
+from passerby.gallery.matching import alike, best_scores, stored_vectors
 from passerby.gallery.records import (
     Box,
     Entry,
@@ -39,9 +40,7 @@ from passerby.gallery.records import (
     sighting_fields,
 )
 from passerby.gallery.reindexing import reindex
-from passerby.gallery.store import chunks
 from passerby.retrieval.calibration import gallery_threshold
-from passerby.retrieval.shortlist import SHORTLIST, rank
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder, Images, as_many
 
@@ -186,21 +185,8 @@ class Gallery:
         with self.ledger.reading() as settings:
             if given:
                 self.ledger.check_model(settings)
-            examples = [*given, *self._stored_vectors(own)]
-            if not examples:
-                raise PasserbyError("Say who to search for: give a picture or a sighting's id.")
-            query = np.mean(examples, axis=0)
             scope = as_scope(camera, since, until, self.ledger.cutoff(settings))
-            left_out = {*own, *rejected}
-            wanted = max(top, SHORTLIST) if rejected or rerank or expand else top
-            nearest = self._store.nearest(query, scope, wanted + len(left_out))
-            ids, candidates = self._store.vectors([i for i in nearest if i not in left_out])
-            scores = candidates @ query if ids else np.empty(0, np.float32)
-            if ids and rejected:
-                rival = (candidates @ self._stored_vectors(rejected).T).max(axis=1)
-                scores -= np.maximum(rival - scores, 0)
-            rows = rank(query, candidates, scores, top, rerank, expand)
-            ranked = {ids[row]: min(float(scores[row]), 1.0) for row in rows}
+            ranked = best_scores(self._store, given, own, rejected, scope, top, rerank, expand)
             entries = self._store.entries(list(ranked))
             threshold = self._threshold(settings)
         self.ledger.note_search(len(ranked))
@@ -254,7 +240,7 @@ class Gallery:
             if like is None:
                 return ids
             self.ledger.check_model(settings)
-            ids = self._alike(ids, examples, self._pair_threshold(min_score))
+            ids = alike(self._store, ids, examples, self._pair_threshold(min_score))
         self.ledger.note_search(len(ids))
         return ids
 
@@ -309,7 +295,7 @@ class Gallery:
         from passerby.gallery.videos import whole_frame
 
         with self.ledger.reading():
-            self._stored_vectors(as_ids(sighting))
+            stored_vectors(self._store, as_ids(sighting))
             entry = self._store.entries([sighting])[sighting]
         return whole_frame(entry)
 
@@ -367,12 +353,6 @@ class Gallery:
             )
         return vectors
 
-    def _stored_vectors(self, ids: list[int]) -> Floats:
-        found, vectors = self._store.vectors(ids)
-        if missing := set(ids) - set(found):
-            raise PasserbyError(f"{self.name} has no sighting {min(missing)}: it may be erased.")
-        return vectors
-
     def _threshold(self, settings: Settings) -> float | None:
         manifest = self.embedder.manifest
         if manifest.calibration is None or manifest.fingerprint != settings["fingerprint"]:
@@ -387,12 +367,3 @@ class Gallery:
         if self.embedder.manifest.calibration is None:
             raise PasserbyError("The model has no threshold: give --min-score, or calibrate it.")
         return self.embedder.manifest.calibration.threshold
-
-    def _alike(self, ids: list[int], examples: list[Floats], floor: float) -> list[int]:
-        """An exact scan: an erasure must not miss what an index might."""
-        alike: list[int] = []
-        for chunk in chunks(ids if examples else []):
-            found, vectors = self._store.vectors(chunk)
-            scores = (vectors @ np.stack(examples).T).max(axis=1)
-            alike += [found[row] for row in np.flatnonzero(scores >= floor)]
-        return alike

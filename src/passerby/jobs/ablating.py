@@ -57,6 +57,8 @@ def ablate(
     if not join_team().leads:
         return None
     method = f"{recipes[0].name} on {dataset.name}, {steps:,} steps a row, {seeds} seed(s)"
+    if dataset.held_out:
+        method += ", scored on held-out people"
     if changes := [a for a in assignments if not a.startswith("steps=")]:
         method += f", with {' '.join(changes)}"
     result = {"table": name, "title": table.title, "method": method, "rows": rows}
