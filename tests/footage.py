@@ -41,8 +41,9 @@ def write_video(
     with av.open(path, "w") as container:
         container.metadata.update(metadata)
         stream = container.add_stream(codec, FPS)
-        stream.width, stream.height = pictures[0].size
-        stream.pix_fmt, stream.bit_rate = pixels, 2_000_000
+        encoder = stream.codec_context
+        encoder.width, encoder.height = pictures[0].size
+        encoder.pix_fmt, encoder.bit_rate = pixels, 2_000_000
         if rotation:
             stream.set_display_rotation(rotation)
         for index, picture in enumerate(pictures):

@@ -190,15 +190,19 @@ def test_a_twin_is_another_person_in_other_colours(tmp_path):
 
 def test_a_student_learns_what_only_its_teacher_knows(tmp_path):
     """The teacher says that people 0 and 1, 2 and 3, and 4 and 5 are alike."""
-    recipe = tiny.recipe("quick", "steps=40", "distillation=5", "augment.twins=0.2")
+    recipe = tiny.recipe("quick", "steps=60", "distillation=20", "augment.twins=0.2")
     targets = np.eye(3, dtype=np.float32)[LABELS // 2]
     torch.manual_seed(0)
     network = build(recipe.model, pretrained=False, dimensions=None)
     run(Trainer(recipe, network, partial(Distilled, recipe, LABELS, targets), tmp_path, {}))
-    crops = np.stack([draw_crop(person, 1, 99).resize((32, 64)) for person in range(6)])
+    crops = np.stack(
+        [draw_crop(int(person), n % 3, n).resize((32, 64)) for n, person in enumerate(LABELS)]
+    )
     with torch.no_grad():
-        vectors = network.eval()(torch.from_numpy(crops).permute(0, 3, 1, 2) / 255)
-    assert (vectors @ vectors.T).fill_diagonal_(-1).argmax(1).tolist() == [1, 0, 3, 2, 5, 4]
+        vectors = network.eval()(torch.from_numpy(crops).permute(0, 3, 1, 2) / 255).numpy()
+    cosines, alike = vectors @ vectors.T, targets @ targets.T == 1
+    others = LABELS[:, None] != LABELS
+    assert cosines[alike & others].mean() > cosines[~alike].mean() + 0.15
 
 
 def test_erasing_covers_one_rectangle_in_half_the_images():

@@ -349,3 +349,12 @@ def test_a_still_scene_is_looked_at_once(monkeypatch):
     frames = [Frame(index + 1, index / 25, picture.view) for index, picture in enumerate(pictures)]
     assert [frame.number for frame, _ in Detector().detect(frames)] == list(range(1, 50, 5))
     assert len(looks) == 2
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    video = footage.write_video(tmp_path / "a.avi", metadata={"title": "entr#e"})
+    expected = len(list(VideoFile(video).frames()))
+    content = video.read_bytes()
+    assert b"entr#e" in content
+    video.write_bytes(content.replace(b"entr#e", "entrée".encode("latin-1")))
+    assert len(list(VideoFile(video).frames())) == expected

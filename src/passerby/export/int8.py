@@ -24,7 +24,7 @@ def quantise(graph: bytes, crops: Pixels) -> bytes:
             nncf.Dataset([{"images": crop[None]} for crop in crops]),
             subset_size=len(crops),
             preset=nncf.QuantizationPreset.MIXED,
-            ignored_scope=nncf.IgnoredScope(types=HEAD_OPERATIONS, validate=False),
+            ignored_scope=nncf.Scope(types=HEAD_OPERATIONS, validate=False),
             advanced_parameters=nncf.AdvancedQuantizationParameters(
                 # 7-bit weights: processors without VNNI would saturate on full 8-bit ones.
                 overflow_fix=nncf.OverflowFix.ENABLE,

@@ -54,13 +54,13 @@ class _UpTo(nn.Module):
         return feature_map
 
 
-def cnn_trunk(name: str, pretrained: bool, stages: int, last_stride: int) -> Trunk:
+def cnn_trunk(name: str, pretrained: bool, stages: int, last_stride: int | None) -> Trunk:
     """A timm CNN up to its stage 2, 3 or 4, whose maps have strides 8, 16 and 32."""
     backbone = _create(name, pretrained)
     statistics = pixel_statistics(backbone)
     if isinstance(backbone, ResNet):
         kept = nn.Sequential(*resnet_stages(backbone)[:stages])
-        if last_stride == 1:
+        if last_stride != 2:
             keep_resolution(kept[-1])
         return Trunk(resnet_stem(backbone), kept, resnet_widths(backbone)[stages - 1], statistics)
     levels = cast("list[dict[str, Any]]", getattr(backbone, "feature_info", []))

@@ -13,7 +13,7 @@ from passerby.models.network import Features, Network, NetworkConfig, Positive
 
 class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
     stages: Annotated[int, msgspec.Meta(ge=2, le=4)] = 4
-    last_stride: Literal[1, 2] = 1
+    last_stride: Literal[1, 2] | None = None  # 1 for a ResNet, and 2 for other backbones
     width: Positive | None = None  # of a 1×1 convolution after the last stage
     stripes: tuple[Positive, ...] = ()  # heads beside the global one
     bn_neck: bool = True

@@ -62,9 +62,7 @@ class VideoFile:
             raise UnreadableImageError(str(self.path), "it is not a file")
         options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
         try:
-            container = av.open(
-                f"file:{self.path}", container_options=options, metadata_errors="replace"
-            )
+            container = av.open(f"file:{self.path}", container_options=options)
         except av.FFmpegError as error:
             cause = f"it is not a video, or it was cut off before its index ({error.strerror})"
             raise UnreadableImageError(str(self.path), cause) from error
@@ -74,11 +72,12 @@ class VideoFile:
             videos = [v for v in container.streams.video if cover not in v.disposition]
             if not videos or videos[0].codec_context is None:
                 raise UnreadableImageError(str(self.path), "it has no video that can be decoded")
-            if videos[0].width * videos[0].height > MAX_PIXELS:
+            decoder = videos[0].codec_context
+            if decoder.width * decoder.height > MAX_PIXELS:
                 raise UnreadableImageError(
                     str(self.path), f"it has more than {MAX_PIXELS:,} pixels"
                 )
-            videos[0].thread_type = "AUTO"
+            decoder.thread_type = "AUTO"
             yield container, videos[0]
 
     def frames(self) -> Iterator[Frame]:
