@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -60,6 +61,7 @@ def torchreid_module(path: str) -> ModuleType:
     return module
 
 
+@cache
 def real_vectors(data: Path, model: str = "default") -> dict[str, np.ndarray]:
     """The arguments of `evaluate`, for a benchmark with numeric ids and cameras."""
     dataset, embedder = read_dataset(data), Embedder(model)

@@ -6,8 +6,9 @@ import torch
 from benchmarks.common import side_by_side
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.export.graph import FromPixels, to_onnx
+from passerby.export.int8 import quantise
 from passerby.models import build
-from passerby.runtime.engine import Engine
+from passerby.runtime.engine import Engine, number_format
 
 CROPS = 8
 
@@ -18,9 +19,9 @@ def rates(name: str) -> dict[str, float]:
     crops = np.random.default_rng(0).integers(256, size=(CROPS, *network.size, 3), dtype=np.uint8)
     graph, eager = to_onnx(network), FromPixels(network)
     jobs = {"eager fp32": lambda: eager(torch.from_numpy(crops))}
-    for precision in ("auto", "fp32"):
-        engine = Engine(graph, network.size, precision)
-        jobs[f"exported, {precision}"] = lambda e=engine: [*ordered_map(e, crops, usable_cores())]
+    for kind, exported in ((number_format("auto"), graph), ("int8", quantise(graph, crops[:2]))):
+        engine = Engine(exported, network.size, "auto")
+        jobs[f"exported, {kind}"] = lambda e=engine: [*ordered_map(e, crops, usable_cores())]
     return {job: CROPS / seconds for job, seconds in side_by_side(jobs).items()}
 
 

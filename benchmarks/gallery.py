@@ -84,7 +84,7 @@ def measure(data: Path, real: dict[str, np.ndarray], largest: int, url: str | No
     made = like_real(real["gallery_vectors"], real["gallery_ids"], largest + QUERIES, seed=0)
     with tempfile.TemporaryDirectory() as folder:
         if url is None:
-            indexing([crop.path for crop in dataset.train], Path(folder))
+            indexing([crop.path for crop in dataset.query], Path(folder))
         location = url or Path(folder, "search.gallery")
         with Gallery(location) as gallery:
             for size in (size for size in (10_000, 100_000, 1_000_000) if size <= largest):

@@ -124,6 +124,8 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         ("path,person\na.jpg,Smith, Jo", "line 2 has more cells"),
         ("path,person\na.jpg,1\na.jpg,2", "line 3 contradicts line 2"),
         ("path,person\na.jpg,Al\nb.jpg,al", "both 'Al' and 'al'"),
+        ("path,person\na.jpg,Nan\nb.jpg,#N/A", "line 3 has #N/A, which marks a missing person"),
+        ("path,person,camera\na.jpg,1,NaN", "missing camera"),
         ("path,person,split\na.jpg,1,trian", "trian"),
         ("path,person\na.jpg,Zoë", "CSV UTF-8"),
     ],

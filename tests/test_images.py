@@ -43,10 +43,23 @@ def test_modes_and_formats(tmp_path, mode, name, tolerance):
     assert difference(tmp_path / name) <= tolerance
 
 
-def test_16_bit_grey_is_scaled_not_clipped(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "kind", "white"),
+    [
+        *(("a.png", np.uint16, white) for white in (255, 1023, 4095, 65535)),
+        *(("a.tif", np.float32, white) for white in (1, 255)),
+    ],
+)
+def test_deep_grey_is_scaled_not_clipped(tmp_path, name, kind, white):
     grey = CLEAN.convert("L")
-    Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(tmp_path / "a.png")
-    assert difference(tmp_path / "a.png", grey) == 0
+    Image.fromarray((np.asarray(grey) * (white / 255)).astype(kind)).save(tmp_path / name)
+    assert difference(tmp_path / name, grey) == 0
+
+
+@pytest.mark.parametrize("value", [np.nan, -40, 1e6])
+def test_values_that_are_not_grey_levels_are_refused(value):
+    with pytest.raises(UnreadableImageError, match="not grey levels"):
+        difference(Image.new("F", (8, 8), value))
 
 
 def test_colours_hidden_by_transparency_do_not_count():

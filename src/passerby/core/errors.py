@@ -26,5 +26,6 @@ def require_extra(extra: str, *modules: str) -> None:
         if find_spec(module) is None:
             raise PasserbyError(
                 f"This needs the '{extra}' extra ({module} is missing): "
-                f'run pip install ".[{extra}]" in the passerby checkout.'
+                f"install passerby again with [{extra}], "
+                f'as in pip install ".[{extra}]" from its checkout.'
             )

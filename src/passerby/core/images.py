@@ -6,7 +6,7 @@ import stat
 import struct
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ MAX_FILE_BYTES = 500_000_000  # that many pixels at 16 bits, uncompressed
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "AVIF")
 # Shrinking by cheap steps down to this multiple of the target is not visible in the vector.
 COARSE_SHRINK = 3
+SENSOR_BITS = (8, 10, 12, 14, 16)
 BACKDROP = (128, 128, 128, 255)
 
 
@@ -105,8 +106,8 @@ def _as_displayed(picture: Image.Image) -> Image.Image:
     if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         picture = ImageOps.exif_transpose(picture)
     profile = picture.info.get("icc_profile")
-    if picture.mode.startswith("I"):  # convert() would clip 16-bit grey to white
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.mode.startswith(("I", "F")):  # convert() would clip these to white or black
+        picture = Image.fromarray(_to_8_bits(np.asarray(picture)))
     if picture.has_transparency_data:
         backdrop = Image.new("RGBA", picture.size, BACKDROP)
         picture = Image.alpha_composite(backdrop, picture.convert("RGBA"))
@@ -117,6 +118,16 @@ def _as_displayed(picture: Image.Image) -> Image.Image:
         converted.info = picture.info | converted.info
         return converted
     return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def _to_8_bits(grey: NDArray[Any]) -> Pixels:
+    """Cameras keep 10, 12 or 14 bits in a 16-bit file, and do not say which."""
+    whites = [2**bits - 1 for bits in SENSOR_BITS if grey.max() < 2**bits]
+    if not whites or not grey.min() > -1:
+        raise ValueError("its values are not grey levels from 0 to 1 or to 65,535")
+    is_share = grey.dtype.kind == "f" and grey.max() < 2  # resampling overshoots 1 a little
+    levels = grey * np.float32(255 / (1 if is_share else whites[0]))
+    return np.rint(levels).clip(0, 255).astype(np.uint8)
 
 
 @lru_cache(maxsize=8)

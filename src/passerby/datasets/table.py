@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import read_rows
@@ -17,6 +18,10 @@ COLUMNS = {
     "split": ("split",),
 }
 SPLITS = ("train", "query", "gallery", "test")
+# What spreadsheets, databases and data frames write in a cell that has no value.
+NO_VALUE = re.compile(
+    r"#(N/A|[A-Z/0]+[!?])|N/?A|n/a|NaN|nan|<NA>|NULL|null|None|-?(inf|Inf(inity)?)"
+)
 HEADER_WITHIN = 20  # lines: a title and notes may stand above the header
 
 
@@ -29,6 +34,11 @@ def read_table(table: Path) -> dict[str, list[Crop]]:
         for column, value in row.items():
             if not value:
                 raise PasserbyError(f"{where} has no {column}: fill it in or delete the row.")
+            if NO_VALUE.fullmatch(value):
+                raise PasserbyError(
+                    f"{where} has {value}, which marks a missing {column}: "
+                    "fill it in or delete the row."
+                )
         split = row.get("split", "").lower()
         if split and split not in SPLITS:
             raise PasserbyError(f"{where}: split '{split}' must be one of {', '.join(SPLITS)}.")
@@ -60,7 +70,7 @@ def _check_spelling(table: Path, crops: list[Crop]) -> None:
     for column in ("person", "camera"):
         spellings: dict[str, str] = {}
         for label in dict.fromkeys(getattr(crop, column) or "" for crop in crops):
-            other = spellings.setdefault(label.casefold().lstrip("0"), label)
+            other = spellings.setdefault(normalize("NFKC", label).casefold().lstrip("0"), label)
             if other != label:
                 raise PasserbyError(
                     f"{table} has both '{other}' and '{label}' as a {column}: "

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -55,9 +56,11 @@ class Detector:
         try:
             processor, (model, loading) = cached_first(self._read)
         except (OSError, ValueError, RuntimeError) as error:
+            absent = isinstance(error, OSError) and not Path(self.name).exists()
+            cause = "it is not a folder, and its download failed" if absent else str(error)
             raise PasserbyError(
-                f"Cannot load the detector {self.name} ({str(error).splitlines()[0]}): "
-                "give --detector NAME_OR_FOLDER, or boxes with --detections FILE."
+                f"Cannot load the detector {self.name} ({cause.splitlines()[0]}): give another "
+                "--detector, such as facebook/detr-resnet-50, or boxes with --detections FILE."
             ) from error
         labels = model.config.id2label.items()
         people = [
