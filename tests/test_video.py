@@ -358,3 +358,14 @@ def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
     assert b"entr#e" in content
     video.write_bytes(content.replace(b"entr#e", "entrée".encode("latin-1")))
     assert len(list(VideoFile(video).frames())) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "culprit"), [("frame,id,x1,y1,x2,y2", "x2"), ("id,frame,left,top,w,h", "id")]
+)
+def test_a_header_that_shows_other_columns_is_refused(tmp_path, header, culprit):
+    (path := tmp_path / "boxes.csv").write_text(f"{header}\n1,1,10,20,40,80\n")
+    with pytest.raises(PasserbyError, match=f"line 1 has '{culprit}' as column"):
+        MotFile(path)
+    path.write_text("frame,id,bb_left,bb_top,w,h,conf,note\n1,1,10,20,40,80,1,checked\n")
+    assert MotFile(path).last_frame == 1

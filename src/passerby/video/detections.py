@@ -17,6 +17,11 @@ from passerby.video.frames import Frame
 Detections = NDArray[np.float64]  # N×5: left, top, width, height, confidence from 0 to 1
 
 FIELDS = "frame, id, left, top, width, height"
+NAMES = ("frame", "id", "left x x1 xmin", "top y y1 ymin", "width w", "height h")
+# A second corner or a centre has no place.
+PLACES = {name: place for place, names in enumerate(NAMES) for name in names.split()} | (
+    dict.fromkeys(("x2", "y2", "xmax", "ymax", "right", "bottom", "cx", "cy"), -1)
+)
 SURE = 0.7  # only such a box may start a track
 PEDESTRIAN = 1  # in the class column of MOT16 and later ground truth
 
@@ -56,6 +61,7 @@ class MotFile:
             for number, line in enumerate(lines, start=1):
                 cells = _cells(line)
                 if not any(cells) or (not started and not re.match(r"[-+]?\d", cells[0])):
+                    self._check_header(number, cells)
                     continue  # a blank line, or a title or header above the first box
                 started = True
                 frame, left, top, width, height, *rest = self._numbers(number, cells)
@@ -69,6 +75,17 @@ class MotFile:
                 if not (rest and rest[0] == 0) and not other_class:
                     yield frame, left, top, width, height, 1.0
 
+    def _check_header(self, line: int, cells: list[str]) -> None:
+        names = [re.sub(r"[\W_]", "", cell.lower()).removeprefix("bb") for cell in cells]
+        # A title may hold one such word by chance.
+        known = [(place, name) for place, name in enumerate(names[:6]) if name in PLACES]
+        wrong = [place for place, name in known if PLACES[name] != place]
+        if wrong and len(known) > 1 and len(cells) >= 6:
+            raise PasserbyError(
+                f"{self.path} line {line} has '{cells[wrong[0]]}' as column {wrong[0] + 1}: "
+                f"the columns must be {FIELDS}."
+            )
+
     def _numbers(self, line: int, cells: list[str]) -> list[float]:
         """Every cell but the id."""
         where, numbers = f"{self.path} line {line}", []
@@ -79,7 +96,7 @@ class MotFile:
                 numbers.append(0.0 if column == 2 else float(cell))
             except ValueError:
                 numbers.append(math.nan)
-            if not abs(numbers[-1]) < 1e9:
+            if column <= 7 and not abs(numbers[-1]) < 1e9:  # later ones may hold notes
                 raise PasserbyError(f"{where}, column {column}: '{cell[:30]}' must be a number.")
         return numbers[:1] + numbers[2:]
 
