@@ -9,7 +9,9 @@ from typing import Any, TextIO
 
 
 def printable(text: object) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (plain := str(text)).isprintable():
+        return plain
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain)
 
 
 class NoteHandler(logging.Handler):

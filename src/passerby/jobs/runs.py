@@ -33,7 +33,7 @@ from passerby.training.recipe import Recipe, as_fields, flatten
 from passerby.training.sampler import Integers
 from passerby.training.team import join_team
 
-FEWEST_TO_REFIT = 2000  # with fewer crops, the starting model's projection is the better one
+FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,8 @@ class Run:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
         trainer.run(crops)
         if trainer.team.leads:
-            if not same_projection or len(crops) >= FEWEST_TO_REFIT:
+            seen = min(len(crops), trainer.journal.images)
+            if not same_projection or seen >= FEWEST_TO_REFIT:
                 fit_projection(network, crops, trainer.hardware)
             save_curves(trainer.journal.rows, recipe.name, folder / "curves.png")
         return trainer, crops

@@ -52,15 +52,18 @@ def link(
     sums, group = vectors.copy(), list(members)
 
     near = nearest_neighbours(vectors, NEIGHBOURS + 1)
-    queue = [
-        (-float(near.scores[a, k]), int(a), int(near.indices[a, k]))
-        for a, k in np.argwhere(near.scores >= threshold)
-        if k
-    ]
+    rows, ranks = np.nonzero(near.scores >= threshold)
+    pairs = np.sort([rows, near.indices[rows, ranks]], axis=0)
+    once = np.unique(pairs[0] * len(vectors) + pairs[1], return_index=True)[1]
+    queue = list(
+        zip((-near.scores[rows, ranks])[once].tolist(), *pairs[:, once].tolist(), strict=True)
+    )
     heapq.heapify(queue)
     while queue:
         negated, a, b = heapq.heappop(queue)
-        a, b = sorted((group[a], group[b]), key=lambda g: -len(members[g]))
+        a, b = group[a], group[b]
+        if len(members[a]) < len(members[b]):
+            a, b = b, a
         if a == b or not barred[a].isdisjoint(members[b]):
             continue
         mean = float(sums[a] @ sums[b]) / (len(members[a]) * len(members[b]))
