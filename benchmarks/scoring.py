@@ -58,9 +58,9 @@ def agreement(data: dict[str, np.ndarray], rerank: bool) -> None:
     )
 
 
-def main(data: Path) -> None:
+def main(data: Path, model: str = "default") -> None:
     """Evaluation and re-ranking against the bare matrix product, and their peak memory."""
-    speed("real", real_vectors(data))
+    speed("real", real_vectors(data, model))
     speed("synthetic", synthetic(*MARKET))
     speed("noise alone, the worst case", synthetic(*MARKET, noise=1000))
     for rerank in (False, True):

@@ -70,7 +70,7 @@ def test_streaming_is_lazy_and_keeps_errors_in_place(embedder):
 
 
 def test_the_bundle_is_small_and_states_its_terms(embedder):
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 20_000_000
+    assert sum(path.stat().st_size for path in BUNDLED.glob("*/*")) < 20_000_000
     assert "research only" in embedder.manifest.training_data[0].terms
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from passerby.core.files import MAX_ROWS, MAX_TABLE_BYTES
 from passerby.core.images import MAX_FILE_BYTES
-from passerby.core.manifest import BUNDLED, MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
+from passerby.core.manifest import DEFAULT, MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
 from passerby.pictures.people import draw_crop
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
@@ -77,7 +77,7 @@ def test_too_large_a_table_or_detections_file(tmp_path):
 )
 def test_too_large_a_model(tmp_path, name, limit):
     draw_crop(1).save(picture := tmp_path / "a.png")
-    grown(shutil.copytree(BUNDLED, tmp_path / "model") / name, limit)
+    grown(shutil.copytree(DEFAULT, tmp_path / "model") / name, limit)
     assert "limit" in refusal("compare", picture, picture, "--model", tmp_path / "model")
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 from passerby import Embedder, PasserbyError
 from passerby.cli import main
 from passerby.core.images import load_crop
-from passerby.core.manifest import BUNDLED, read_manifest
+from passerby.core.manifest import DEFAULT, read_manifest
 from passerby.export.graph import FromPixels
 from passerby.export.parity import check_parity
 from passerby.models import build
@@ -138,6 +138,26 @@ def test_fine_tuning_can_change_the_descriptors_length(runs, drawn, cli, tmp_pat
     assert Embedder(tmp_path).embed(min((drawn / "query").iterdir())).shape == (1, 8)
 
 
+def test_zoom_enlarges_inside_the_graph(runs, drawn, cli, tmp_path):
+    changes = "--set", "steps=1", "--set", "lr=1e-9", "--set", "model.zoom=1.5"
+    cli("train", drawn, "--model", runs("quick"), "--out", tmp_path, "--no-score", *changes)
+    assert read_manifest(tmp_path).input_size == (64, 32)
+    network, seen = load_network(tmp_path), []
+    network.stem.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2:]))
+    network.example()
+    assert seen == [(96, 48)]
+
+
+def test_the_fast_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
+    assert Embedder("fast").embed(min((drawn / "query").iterdir())).shape == (1, 256)
+    assert "start from 'default'" in cli.error("export", "fast", "--out", tmp_path / "out")
+    cli("calibrate", drawn, "--model", "fast")
+    assert "Not stored" in cli.err
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(runs("quick"), "fast")
+    assert Embedder("fast").dimensions == 16  # the user's own folder comes first
+
+
 def test_the_parity_check_fails_on_other_weights(runs, drawn):
     network = build(tiny.recipe("quick").model, pretrained=False)
     crops = np.stack([load_crop(path, network.size) for path in (drawn / "query").iterdir()])
@@ -159,12 +179,12 @@ def test_a_wrong_or_damaged_model_is_an_error(tmp_path, runs, drawn):
         Embedder(tmp_path / "missing")
     folder = shutil.copytree(runs("quick"), tmp_path / "mixed")
     for name in ("weights.safetensors", "model.onnx"):
-        shutil.copy(BUNDLED / name, folder)
+        shutil.copy(DEFAULT / name, folder)
     with pytest.raises(PasserbyError, match="not the file"):
         load_network(folder)
     with pytest.raises(PasserbyError, match="not the file"):
         Embedder(folder).embed(sorted((drawn / "query").iterdir()))
-    vouched = read_manifest(BUNDLED).weights_fingerprint
+    vouched = read_manifest(DEFAULT).weights_fingerprint
     msgspec.structs.replace(read_manifest(folder), weights_fingerprint=vouched).save(folder)
     with pytest.raises(PasserbyError, match="another network"):
         load_network(folder)

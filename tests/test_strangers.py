@@ -13,14 +13,14 @@ import torch
 from PIL import Image
 
 from passerby import Embedder, Gallery, PasserbyError
-from passerby.core.manifest import BUNDLED, WEIGHTS, fingerprint, read_manifest
+from passerby.core.manifest import DEFAULT, WEIGHTS, fingerprint, read_manifest
 from passerby.models.weights import load_network
 from passerby.pictures.people import draw_crop
 
 
 @pytest.fixture
 def model(tmp_path):
-    return shutil.copytree(BUNDLED, tmp_path / "model")
+    return shutil.copytree(DEFAULT, tmp_path / "model")
 
 
 def describe(model, **changes):

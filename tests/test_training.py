@@ -16,13 +16,15 @@ from hypothesis import strategies as st
 from pytest import approx
 from safetensors.torch import load_file
 
-from passerby import PasserbyError
+from passerby import PasserbyError, evaluate
 from passerby.datasets import read_dataset
-from passerby.jobs.training import person_numbers
+from passerby.jobs.training import numbered
 from passerby.models import build
+from passerby.models.projection import Projection
 from passerby.pictures.people import draw_crop
 from passerby.training import augment
 from passerby.training.checkpoint import CHECKPOINT, read_notes
+from passerby.training.classifier import Classifier
 from passerby.training.distillation import Distilled
 from passerby.training.hardware import choose_hardware
 from passerby.training.loop import Trainer
@@ -144,14 +146,58 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(1, 13), min_size=2, max_size=20), st.integers(1, 4), st.integers(2, 16))
-def test_batches_are_balanced(photos, each, wanted):
+@pytest.mark.parametrize("mixed", [False, True])
+def test_batches_are_balanced(mixed, photos, each, wanted):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(photos)), photos))
     people = people_per_batch(wanted * each, each, len(photos))
-    batches = epoch_batches(labels, people, each, np.random.default_rng(1))
+    cameras = np.arange(len(labels)) % 3 if mixed else None
+    batches = epoch_batches(labels, people, each, np.random.default_rng(1), cameras)
     for batch in batches:
         assert list(Counter(labels[batch]).values()) == [each] * min(wanted, len(photos))
     repeated = [image for image, uses in Counter(batches.flat).items() if uses > 1]
     assert all(photos[labels[image]] < each for image in repeated)
+
+
+def test_mixing_gives_each_group_every_camera():
+    labels, cameras = np.arange(96) // 16, np.arange(96) // 4 % 4
+    groups = epoch_batches(labels, 2, 4, np.random.default_rng(0), cameras).reshape(-1, 4)
+    assert (np.sort(cameras[groups]) == np.arange(4)).all()
+
+
+def test_a_trained_networks_classifier_starts_from_its_features():
+    torch.manual_seed(0)
+    classifier, labels = Classifier(32, 5, "cosine", trained=True), torch.tensor([0, 0, 3, 3])
+    heads = torch.randn(5, 32)[labels] + 0.1 * torch.randn(4, 32)
+    logits = classifier(heads, labels)
+    assert logits.argmax(1).tolist() == labels.tolist()
+    logits.logsumexp(1).sum().backward()
+    assert classifier.linear.weight.grad.any(1).tolist() == [True, False, False, True, False]
+    met = classifier.linear.weight[[0, 3]].clone()
+    classifier(-heads, torch.tensor([0, 1, 1, 3]))
+    assert torch.equal(classifier.linear.weight[[0, 3]], met)
+    assert classifier.linear.weight[1].any()
+
+
+def test_the_projection_removes_what_a_camera_adds_to_strangers():
+    torch.manual_seed(0)
+    people, cameras = torch.arange(800) // 8, torch.arange(800) % 2
+    descriptors = torch.randn(100, 24)[people] + 2 * torch.randn(2, 24)[cameras]
+    descriptors += 0.3 * torch.randn(800, 24)
+
+    def held_out_map(sightings):
+        projection = Projection(24, 12)
+        projection.fit(descriptors[:400], sightings)
+        vectors, ids, seen_by = (
+            a[400:].numpy() for a in (projection(descriptors), people, cameras)
+        )
+        labels = {"query_ids": ids, "gallery_ids": ids}
+        return evaluate(
+            vectors, vectors, query_cameras=seen_by, gallery_cameras=seen_by, **labels
+        ).map
+
+    sightings = torch.stack([people, cameras], 1)[:400]
+    assert held_out_map(sightings) > 0.9
+    assert held_out_map(sightings * torch.tensor([1, 0])) < 0.3
 
 
 @pytest.mark.parametrize(("batch", "people", "message"), [(30, 9, "multiple"), (64, 1, "2 people")])
@@ -162,7 +208,7 @@ def test_impossible_batches_fail_at_once(batch, people, message):
 
 def test_one_id_in_two_data_sets_is_two_people(tmp_path, drawn):
     shutil.copytree(drawn, tmp_path / "other")
-    assert set(person_numbers([read_dataset(drawn), read_dataset(tmp_path / "other")])) == set(
+    assert set(numbered([read_dataset(drawn), read_dataset(tmp_path / "other")], "person")) == set(
         range(24)
     )
 

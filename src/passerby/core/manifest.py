@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,8 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 GRAPH = "model.onnx"
 BUNDLED = Path(__file__).parents[1] / "bundled"
+DEFAULT = BUNDLED / "default"
+FAST = BUNDLED / "fast"  # the default of release 0.1, so galleries and runs may depend on it
 MAX_MANIFEST_BYTES = 100_000_000
 MAX_MODEL_BYTES = 2**31  # as ONNX allows a graph in one file
 
@@ -68,14 +71,22 @@ def fingerprint(content: bytes) -> str:
 def model_folder(model: StrPath | None) -> Path:
     """The folder that a `--model` value names."""
     if model is None or model == "default":
-        return BUNDLED
+        return DEFAULT
     folder = Path(model)
-    if not (folder / MANIFEST).is_file():
-        raise PasserbyError(
-            f"{folder} is not a model folder (no {MANIFEST}): "
-            "give the --out folder of a finished `passerby train`, or 'default'."
-        )
-    return folder
+    if (folder / MANIFEST).is_file():
+        return folder
+    if model == "fast":
+        return FAST
+    raise PasserbyError(
+        f"{folder} is not a model folder (no {MANIFEST}): "
+        "give the --out folder of a finished `passerby train`, 'default' or 'fast'."
+    )
+
+
+def as_recorded(folder: Path, fingerprints: Container[str]) -> Path:
+    """To a gallery or a run, the default is the bundled model that it was begun with."""
+    begun = (model for model in (DEFAULT, FAST) if read_manifest(model).fingerprint in fingerprints)
+    return next(begun, folder) if folder == DEFAULT else folder
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -100,6 +111,10 @@ def read_graph(folder: Path, manifest: Manifest) -> bytes:
 
 
 def read_weights(folder: Path, manifest: Manifest) -> bytes:
+    if folder == FAST:
+        raise PasserbyError(
+            "The model 'fast' has no PyTorch weights to train or export: start from 'default'."
+        )
     return _read_described(folder / WEIGHTS, manifest.weights_fingerprint)
 
 

@@ -26,7 +26,7 @@ def write_model(
         graph = quantise(graph, crops)
     with torch.no_grad():
         dimensions = network(torch.zeros(1, 3, *network.size)).shape[1]
-    weights = serialise(network)
+    weights = serialise(network, halved=int8)
     manifest = Manifest(
         input_size=network.size,
         dimensions=dimensions,

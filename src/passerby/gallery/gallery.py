@@ -56,10 +56,14 @@ class Gallery:
     def __init__(
         self, location: StrPath, model: StrPath | Embedder | None = None, *, create: bool = True
     ) -> None:
-        self.embedder = model if isinstance(model, Embedder) else Embedder(model)
-        self.ledger = Ledger(location, self.embedder, create)
+        self._asked_for = model if isinstance(model, Embedder) else Embedder(model)
+        self.ledger = Ledger(location, self._asked_for, create)
         self._store = self.ledger.store
         self.name = self._store.name
+
+    @property
+    def embedder(self) -> Embedder:
+        return self.ledger.embedder
 
     def __enter__(self) -> Self:
         return self
@@ -337,7 +341,7 @@ class Gallery:
 
     def reindex(self) -> int:
         """Embed every sighting again with this object's model, which becomes the gallery's."""
-        return reindex(self.ledger)
+        return reindex(self.ledger, self._asked_for)
 
     def _embed_query(self, images: Images | None, vectors: ArrayLike | None) -> list[Floats]:
         examples = [] if images is None else list(self.embedder.embed(images))

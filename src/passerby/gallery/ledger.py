@@ -10,7 +10,7 @@ from typing import Any
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.core.files import StrPath
-from passerby.core.manifest import BUNDLED
+from passerby.core.manifest import BUNDLED, as_recorded
 from passerby.core.progress import log
 from passerby.gallery.records import Entry
 from passerby.gallery.sqlite import SqliteStore
@@ -61,24 +61,27 @@ class Ledger:
                 if not store.exists():  # another process may have been first
                     store.create(self.embedder.dimensions)
                     store.set(format_version=FORMAT_VERSION, count=0, retention=None, unscrubbed=0)
-                    self.adopt_model()
+                    self.adopt_model(self.embedder)
         with store.reading():
-            version = store.settings()["format_version"]
-        if version > FORMAT_VERSION:
+            settings = store.settings()
+        if (version := settings["format_version"]) > FORMAT_VERSION:
             raise PasserbyError(
                 f"{store.name} has format {version}, from a newer release: upgrade passerby."
             )
+        folder = as_recorded(self.embedder.folder, [settings["fingerprint"]])
+        if folder != self.embedder.folder:
+            self.embedder = Embedder(folder)
         self._tidy()
 
-    def adopt_model(self) -> None:
-        manifest = self.embedder.manifest
+    def adopt_model(self, embedder: Embedder) -> None:
+        manifest = embedder.manifest
         self.store.set(fingerprint=manifest.fingerprint, dimensions=manifest.dimensions)
 
     def check_model(self, settings: Settings, fingerprint: str | None = None) -> None:
         fingerprint = fingerprint or self.embedder.manifest.fingerprint
         if settings["fingerprint"] != fingerprint:
             folder = self.embedder.folder
-            model = "default" if folder == BUNDLED else shlex.quote(str(folder))
+            model = folder.name if folder.parent == BUNDLED else shlex.quote(str(folder))
             raise PasserbyError(
                 f"{self.store.name} holds another model's vectors ({settings['fingerprint'][:12]}, "
                 f"not {fingerprint[:12]}): give that one as --model, or embed its sources again "

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from passerby.jobs.training import person_numbers, supervised_run
+from passerby.jobs.training import numbered, objective_of, supervised_run
 
 # isort: split
 import numpy as np
@@ -23,13 +23,14 @@ from passerby.jobs.scoring import check_scorable, score
 from passerby.pictures.ablation import save_comparison
 from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.inference import embed_files
-from passerby.training.objective import Supervised
 from passerby.training.recipe import Recipe
 from passerby.training.sampler import epoch_batches, people_per_batch
 from passerby.training.tables import TABLES, row_recipe
 from passerby.training.team import join_team
 
 SCORES = "scores.json"
+# Left out of a run's name, so that runs from before these settings existed are still found.
+UNNAMED = [("mix_cameras", False), ("model.zoom", 1.0)]
 
 
 def ablate(
@@ -89,7 +90,7 @@ def _markdown(result: dict[str, Any]) -> str:
 
 
 def _steps(dataset: Dataset, recipe: Recipe) -> int:
-    labels, each = person_numbers([dataset]), recipe.images_per_person
+    labels, each = numbered([dataset], "person"), recipe.images_per_person
     people = people_per_batch(recipe.batch, each, len(np.unique(labels)))
     return recipe.epochs * len(epoch_batches(labels, people, each, np.random.default_rng(0)))
 
@@ -98,11 +99,12 @@ def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
     run, team = supervised_run([dataset], recipe, runs), join_team()
     # Named by its settings and data, so that tables share the rows that they have in common.
     tested = [(content_mark(crop.path), *crop[1:]) for crop in dataset.query + dataset.gallery]
-    digest = hashlib.sha256(json.dumps([run.identity, tested]).encode()).hexdigest()
+    named = {key: value for key, value in run.identity.items() if (key, value) not in UNNAMED}
+    digest = hashlib.sha256(json.dumps([named, tested]).encode()).hexdigest()
     run = dataclasses.replace(run, folder=runs / digest[:12])
     with run.claimed():
         if not team.agree((run.folder / SCORES).exists()):
-            trainer, _ = run.fit(partial(Supervised, recipe, run.groups))
+            trainer, _ = run.fit(objective_of(run, [dataset]))
             if team.leads:
                 scores = score(dataset, partial(embed_files, trainer.network, trainer.hardware))
                 write_bytes(run.folder / SCORES, json.dumps(scores.as_dict()).encode())

@@ -46,7 +46,7 @@ def calibrate_model(dataset: Dataset, embed: Embed, rate: float = FALSE_MATCH_RA
 
 
 def store_calibration(calibration: Calibration, model: Path, copy: Path | None) -> None:
-    if copy is None and model == BUNDLED:
+    if copy is None and model.parent == BUNDLED:
         log.info("Not stored: give --out FOLDER for a copy of the bundled model that has it.")
         return
     manifest = read_manifest(model)

@@ -16,10 +16,17 @@ import msgspec
 import torch
 
 from passerby.core.errors import PasserbyError
-from passerby.core.files import content_mark, write_bytes
+from passerby.core.files import StrPath, content_mark, write_bytes
 from passerby.core.folders import RUN_LOCK
 from passerby.core.images import Pixels
-from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_manifest
+from passerby.core.manifest import (
+    Manifest,
+    TrainingData,
+    as_recorded,
+    check_vacant,
+    model_folder,
+    read_manifest,
+)
 from passerby.core.progress import log
 from passerby.export.folder import write_model
 from passerby.models import build
@@ -34,6 +41,16 @@ from passerby.training.sampler import Integers
 from passerby.training.team import join_team
 
 FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
+
+
+def model_for(run: Path, model: StrPath | None) -> Path:
+    """The folder that a starting model's or a teacher's name stands for in this run."""
+    if not (run / CHECKPOINT).exists():
+        return model_folder(model)
+    identity = read_notes(run / CHECKPOINT)["identity"]
+    return as_recorded(
+        model_folder(model), [identity["starting model"], *identity.get("teacher", [])]
+    )
 
 
 @dataclass(frozen=True)
@@ -92,13 +109,14 @@ class Run:
     def fit(self, objective: MakeObjective) -> tuple[Trainer, Pixels]:
         recipe, folder = self.recipe, self.folder
         torch.manual_seed(recipe.seed)
-        fresh = self.start is None and not (folder / CHECKPOINT).exists()
-        network = build(recipe.model, pretrained=recipe.pretrained and fresh)
+        fresh = not (folder / CHECKPOINT).exists()
+        network = build(recipe.model, pretrained=recipe.pretrained and fresh and not self.start)
         same_projection = False
         if self.start is not None:
             dimensions = read_manifest(self.start).architecture.get("dimensions")
             same_projection = dimensions == recipe.model.dimensions
-            load_network(self.start, into=network, keep_projection=same_projection)
+            if fresh:
+                load_network(self.start, into=network, keep_projection=same_projection)
         trainer = Trainer(recipe, network, objective, folder, self.identity)
         crops = decode_once(self.paths, network.size, folder)
         if trainer.team.leads:
@@ -107,7 +125,7 @@ class Run:
         if trainer.team.leads:
             seen = min(len(crops), trainer.journal.images)
             if not same_projection or seen >= FEWEST_TO_REFIT:
-                fit_projection(network, crops, trainer.hardware)
+                fit_projection(network, crops, trainer.hardware, trainer.objective.sightings())
             save_curves(trainer.journal.rows, recipe.name, folder / "curves.png")
         return trainer, crops
 

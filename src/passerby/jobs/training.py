@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
-from passerby.jobs.runs import Run
+from passerby.jobs.runs import Run, model_for
 
 # isort: split
 import msgspec
@@ -53,17 +54,17 @@ def supervised_run(
     start: Path | None = None,
     teachers: Sequence[Path] = (),
 ) -> Run:
-    labels = person_numbers(datasets)
+    labels = numbered(datasets, "person")
     people_per_batch(recipe.batch, recipe.images_per_person, len(np.unique(labels)))  # fail early
     paths = [crop.path for data in datasets for crop in data.train]
     return Run(out, recipe, paths, labels, start, teachers)
 
 
-def person_numbers(datasets: Sequence[Dataset]) -> Integers:
-    """From 0. The same id in two data sets is two people."""
-    numbers: dict[tuple[int, str], int] = {}
-    people = [(index, crop.person) for index, data in enumerate(datasets) for crop in data.train]
-    return np.array([numbers.setdefault(person, len(numbers)) for person in people], np.int64)
+def numbered(datasets: Sequence[Dataset], field: Literal["person", "camera"]) -> Integers:
+    """From 0. The same name in two data sets is two people, or two cameras."""
+    numbers: dict[tuple[int, str | None], int] = {}
+    names = [(n, getattr(crop, field)) for n, data in enumerate(datasets) for crop in data.train]
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
 
 
 def train(
@@ -79,8 +80,9 @@ def train(
 
     Under `torchrun`, every process but the first returns None.
     """
-    folder = None if start is None else model_folder(start)
-    run = supervised_run(datasets, recipe, Path(out), folder, [*map(model_folder, teachers)])
+    named = partial(model_for, Path(out))
+    folder = None if start is None else named(start)
+    run = supervised_run(datasets, recipe, Path(out), folder, [*map(named, teachers)])
     team = join_team()
     names = [dataset.name for dataset in datasets]
     datasets = [
@@ -89,7 +91,7 @@ def train(
     ]
     with run.claimed():
         if not team.agree((run.folder / MANIFEST).exists()):
-            trainer, crops = run.fit(_objective(run))
+            trainer, crops = run.fit(objective_of(run, datasets))
             if team.leads:
                 run.export(trainer, crops, [*map(_describe, datasets)])
         if not team.leads:
@@ -100,12 +102,14 @@ def train(
         return measure(run.folder, datasets, Embedder(run.folder).embed)
 
 
-def _objective(run: Run) -> MakeObjective:
+def objective_of(run: Run, datasets: Sequence[Dataset]) -> MakeObjective:
+    cameras, trained = numbered(datasets, "camera"), run.start is not None
     if not run.teachers:
-        return partial(Supervised, run.recipe, run.groups)
+        return partial(Supervised, run.recipe, run.groups, cameras=cameras, trained=trained)
     log.info("The teachers embed the training crops.")
     vectors = [Embedder(folder).embed(run.paths, flip=True) for folder in run.teachers]
-    return partial(Distilled, run.recipe, run.groups, unit_vectors(np.hstack(vectors)))
+    targets = unit_vectors(np.hstack(vectors))
+    return partial(Distilled, run.recipe, run.groups, targets, cameras=cameras, trained=trained)
 
 
 def _describe(dataset: Dataset) -> TrainingData:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from passerby.models import backbones
 from passerby.models.layers import bn_neck, conv_bn_relu, stripes
@@ -12,6 +13,8 @@ from passerby.models.network import Features, Network, NetworkConfig, Positive
 
 
 class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
+    # Enlarges the input. A larger `size` would show sharp crops detail that training never saw.
+    zoom: Annotated[float, msgspec.Meta(ge=1, le=4)] = 1.0
     stages: Annotated[int, msgspec.Meta(ge=2, le=4)] = 4
     last_stride: Literal[1, 2] | None = None  # 1 for a ResNet, and 2 for other backbones
     width: Positive | None = None  # of a 1×1 convolution after the last stage
@@ -32,6 +35,9 @@ class StripedNet(Network):
         )
 
     def features(self, normalised: Tensor) -> Features:
+        if self.config.zoom != 1:
+            enlarged = [round(side * self.config.zoom) for side in self.size]
+            normalised = F.interpolate(normalised, enlarged, mode="bilinear")
         feature_map = self.widen(self.stages(self.stem(normalised))).float()
         # Pooled this way, the gradient comes back channels-last, like the map.
         rows = feature_map.movedim(1, -1).mean(2, keepdim=True).movedim(-1, 1)

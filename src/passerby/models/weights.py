@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load, save
+from torch import Tensor
 
 from passerby.core.errors import PasserbyError
 from passerby.core.manifest import WEIGHTS, read_manifest, read_weights
@@ -13,8 +14,18 @@ from passerby.models.network import Network
 PROJECTION = "projection.directions"
 
 
-def serialise(network: Network) -> bytes:
-    return save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
+def serialise(network: Network, halved: bool = False) -> bytes:
+    """`halved` stores the matrices in fp16. Statistics could overflow it, and are few."""
+    return save(
+        {
+            name: (tensor.half() if halved and _is_matrix(tensor) else tensor).cpu().contiguous()
+            for name, tensor in network.state_dict().items()
+        }
+    )
+
+
+def _is_matrix(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.squeeze().ndim > 1
 
 
 def load_network(

@@ -83,6 +83,11 @@ class Clustered(Objective):
             self._remember(unit.detach(), labels)
         return terms
 
+    def sightings(self) -> Integers:
+        labels = self.labels.cpu().numpy()
+        people = np.where(labels == OUTLIER, len(self.memory) + np.arange(len(labels)), labels)
+        return np.column_stack([people, self.cameras])
+
     def _seen_by(self, cameras: Integers) -> Tensor:
         """For each of these cameras, the clusters that have a member in it."""
         seen = np.zeros((self.cameras.max() + 1, len(self.memory) + 1), bool)

@@ -1,27 +1,46 @@
 """The identity classifier on each head. It is used in training only."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 COSINE_SCALE, COSINE_MARGIN = 16, 0.15
+COSINE_SPREAD = 0.02  # of the starting weights
 
 
 class Classifier(nn.Module):
-    """`plain` is MHDNet's, `mgn` is MSMG-Net's, and `cosine` is CosFace's additive margin."""
+    """`plain` is MHDNet's, `mgn` is MSMG-Net's, and `cosine` is CosFace's additive margin.
 
-    def __init__(self, width: int, people: int, style: str) -> None:
+    On a `trained` network, each person's cosine weights start from their first pictures' features:
+    random ones would pull the network apart while they settle.
+    """
+
+    def __init__(self, width: int, people: int, style: str, trained: bool = False) -> None:
         super().__init__()
-        self.style = style
+        self.style, self.trained = style, trained
         self.linear = nn.Linear(width, people, bias=style == "mgn")
         if style == "mgn":
             nn.init.kaiming_normal_(self.linear.weight, mode="fan_out")
             nn.init.zeros_(self.linear.bias)
+        elif style == "cosine" and trained:
+            nn.init.zeros_(self.linear.weight)
         else:
-            nn.init.normal_(self.linear.weight, std=0.02 if style == "cosine" else 0.001)
+            nn.init.normal_(self.linear.weight, std=COSINE_SPREAD if style == "cosine" else 0.001)
 
     def forward(self, head: Tensor, labels: Tensor) -> Tensor:
         if self.style != "cosine":
             logits: Tensor = self.linear(head)
             return logits.float()
-        cosines = F.linear(F.normalize(head, dim=1), F.normalize(self.linear.weight, dim=1)).float()
+        unit = F.normalize(head, dim=1)
+        met = self._meet(unit, labels) if self.trained else 1
+        cosines = F.linear(unit, F.normalize(self.linear.weight, dim=1)).float() * met
         return COSINE_SCALE * (cosines - COSINE_MARGIN * F.one_hot(labels, cosines.shape[1]))
+
+    @torch.no_grad()
+    def _meet(self, unit: Tensor, labels: Tensor) -> Tensor:
+        """Fill in the batch's new people. Who is still unmet must stay at zero, so is masked."""
+        weight = self.linear.weight
+        new = labels[~weight[labels].any(1)].unique()
+        sums = ((new[:, None] == labels).to(unit.dtype) @ unit).float()
+        weight[new] = F.normalize(sums, dim=1) * COSINE_SPREAD * weight.shape[1] ** 0.5
+        return weight.any(1)

@@ -4,6 +4,8 @@ The teachers embed each crop once, before training, so a step costs no more than
 student sees the crop shifted and partly erased, and must still give the teachers' vector.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -22,9 +24,14 @@ class Distilled(Supervised):
     targets: Tensor
 
     def __init__(
-        self, recipe: Recipe, labels: Integers, targets: Floats, example: Features
+        self,
+        recipe: Recipe,
+        labels: Integers,
+        targets: Floats,
+        example: Features,
+        **options: Any,
     ) -> None:
-        super().__init__(recipe, labels, example)
+        super().__init__(recipe, labels, example, **options)
         # Not in the checkpoint: they follow from the teachers, and describe real people.
         self.register_buffer("targets", torch.from_numpy(targets), persistent=False)
         self.translate = nn.Linear(example.descriptor.shape[1], targets.shape[1], bias=False)

@@ -14,9 +14,10 @@ from passerby.core.progress import track
 from passerby.models.network import Network
 from passerby.retrieval.similarity import Floats
 from passerby.training.hardware import Hardware
+from passerby.training.sampler import Integers
 
 BATCH = 64
-PROJECTION_CROPS = 6000
+PROJECTION_CROPS = 15_000
 
 
 @torch.no_grad()
@@ -34,10 +35,15 @@ def describe(network: Network, crops: Pixels, hardware: Hardware) -> Tensor:
     return torch.cat(parts)
 
 
-def fit_projection(network: Network, crops: Pixels, hardware: Hardware) -> None:
+def fit_projection(
+    network: Network, crops: Pixels, hardware: Hardware, sightings: Integers
+) -> None:
     if network.projection is not None:
-        sample = crops[:: -(-len(crops) // PROJECTION_CROPS)]
-        network.projection.fit(describe(network, sample, hardware))
+        sample = slice(None, None, -(-len(crops) // PROJECTION_CROPS))
+        network.projection.fit(
+            describe(network, crops[sample], hardware),
+            torch.from_numpy(sightings[sample]),
+        )
 
 
 def embed_files(network: Network, hardware: Hardware, paths: Sequence[Path]) -> Floats:

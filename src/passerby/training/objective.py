@@ -36,13 +36,25 @@ class Objective(nn.Module):
         """The weighted terms of the loss."""
         raise NotImplementedError
 
+    def sightings(self) -> Integers:
+        """Each image's person and camera, as far as they are known."""
+        raise NotImplementedError
+
 
 class Supervised(Objective):
     """A recipe's losses on people numbered from 0, each averaged over the heads it applies to."""
 
-    def __init__(self, recipe: Recipe, labels: Integers, example: Features) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        labels: Integers,
+        example: Features,
+        cameras: Integers | None = None,
+        trained: bool = False,
+    ) -> None:
         super().__init__()
         self.recipe, self.labels = recipe, labels
+        self.cameras = np.zeros_like(labels) if cameras is None else cameras
         people = int(labels.max(initial=-1)) + 1
         self.people = people_per_batch(recipe.batch, recipe.images_per_person, people)
         if (batch := self.people * recipe.images_per_person) < recipe.batch:
@@ -51,7 +63,7 @@ class Supervised(Objective):
         self.identities = np.concatenate([labels + turn * people for turn in range(turns)])
         self.weights = {k: w for k, w in msgspec.structs.asdict(recipe.losses).items() if w}
         self.classifiers = nn.ModuleList(
-            Classifier(head.shape[1], turns * people, recipe.classifier)
+            Classifier(head.shape[1], turns * people, recipe.classifier, trained)
             for head in example.identity
             if recipe.losses.id
         )
@@ -63,7 +75,8 @@ class Supervised(Objective):
 
     def batches(self, random: np.random.Generator) -> Integers:
         each, twins = self.recipe.images_per_person, self.recipe.augment.twins
-        batches = epoch_batches(self.labels, self.people, each, random)
+        mixed = self.cameras if self.recipe.mix_cameras else None
+        batches = epoch_batches(self.labels, self.people, each, random, mixed)
         shape = len(batches), self.people
         turns = random.integers(1, HUE_TURNS, shape) * (random.random(shape) < twins)
         return batches + len(self.labels) * turns.repeat(each, axis=1)
@@ -74,6 +87,9 @@ class Supervised(Objective):
         return {
             k: self.weights[k] * torch.stack(heads).mean() for k, heads in terms.items() if heads
         }
+
+    def sightings(self) -> Integers:
+        return np.column_stack([self.labels, self.cameras])
 
     def _per_head(self, name: str, features: Features, labels: Tensor) -> list[Tensor]:
         if name == "id":

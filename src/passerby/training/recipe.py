@@ -61,6 +61,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
 
     batch: Annotated[int, Meta(ge=2)] = 64
     images_per_person: Positive = 4
+    mix_cameras: bool = False  # draw a person's images from as many cameras as possible
     augment: Augmentation = Augmentation()
 
     losses: Losses = Losses()

@@ -43,6 +43,7 @@ QUICK = Recipe(
     model=CONFIGS["quick"],
     frozen=("stem",),
     epochs=25,
+    mix_cameras=True,
     augment=Augmentation(pad=4, twins=0.4),
     losses=Losses(triplet=0, pair=0.5),
     label_smoothing=0.1,
@@ -54,7 +55,9 @@ QUICK = Recipe(
     schedule="linear",
     warmup=0.05,
 )
-SMALL = replace(QUICK, epochs=15, batch=96, lr=0.008, augment=Augmentation(pad=5))
+SMALL = replace(
+    QUICK, epochs=15, batch=96, mix_cameras=False, lr=0.008, augment=Augmentation(pad=5)
+)
 MSMG_SMALL = replace(
     SMALL, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1")
 )
@@ -66,6 +69,7 @@ ADAPT = replace(
     name="adapt",
     frozen=(),
     epochs=16,
+    mix_cameras=False,
     lr=0.004,
     vector_lr=1e-3,
     augment=Augmentation(pad=5, colour=0.3),

@@ -20,12 +20,17 @@ def people_per_batch(batch: int, images_per_person: int, people: int) -> int:
 
 
 def epoch_batches(
-    labels: Integers, people: int, images_per_person: int, random: np.random.Generator
+    labels: Integers,
+    people: int,
+    images_per_person: int,
+    random: np.random.Generator,
+    cameras: Integers | None = None,
 ) -> Integers:
     """One row of image indices for each step.
 
     Each person's images are cut into groups. A batch takes one group from each of `people`
-    different people, until too few have a group left.
+    different people, until too few have a group left. With `cameras`, each group spans as many
+    of them as it can, and the batches are shuffled: the last ones hold only the best-filmed people.
     """
     order = np.argsort(labels, kind="stable")
     waiting = []
@@ -34,7 +39,11 @@ def epoch_batches(
             extra = random.choice(images, images_per_person - len(images))
             images = np.concatenate([images, extra])
         whole = len(images) - len(images) % images_per_person
-        waiting.append(list(random.permutation(images)[:whole].reshape(-1, images_per_person)))
+        images = random.permutation(images)[:whole]
+        if cameras is None:
+            waiting.append(list(images.reshape(-1, images_per_person)))
+        else:
+            waiting.append(list(_dealt(images, cameras[images], images_per_person, random)))
 
     batches = []
     while len(waiting) >= people:
@@ -44,4 +53,11 @@ def epoch_batches(
             if not waiting[person]:
                 waiting[person] = waiting[-1]
                 waiting.pop()
-    return np.stack(batches)
+    return np.stack(batches) if cameras is None else random.permutation(np.stack(batches))
+
+
+def _dealt(images: Integers, cameras: Integers, each: int, random: np.random.Generator) -> Integers:
+    """Sorted by camera and dealt out like cards, so that one camera's images part ways."""
+    seen, suits = np.unique(cameras, return_inverse=True)
+    deck = images[np.argsort(random.permutation(len(seen))[suits], kind="stable")]
+    return random.permutation(deck.reshape(each, -1).T)
