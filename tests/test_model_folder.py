@@ -151,7 +151,7 @@ def test_zoom_enlarges_inside_the_graph(runs, drawn, cli, tmp_path):
 def test_the_fast_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
     assert Embedder("fast").embed(min((drawn / "query").iterdir())).shape == (1, 256)
     assert "start from 'default'" in cli.error("export", "fast", "--out", tmp_path / "out")
-    cli("calibrate", drawn, "--model", "fast")
+    cli("calibrate", drawn, "--model", "fast", "--false-match-rate", 0.05)
     assert "Not stored" in cli.err
     monkeypatch.chdir(tmp_path)
     shutil.copytree(runs("quick"), "fast")

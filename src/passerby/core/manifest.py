@@ -89,6 +89,12 @@ def as_recorded(folder: Path, fingerprints: Container[str]) -> Path:
     return next(begun, folder) if folder == DEFAULT else folder
 
 
+def model_name(fingerprint: str) -> str:
+    """A bundled model's name, or else the start of the fingerprint."""
+    names = {read_manifest(folder).fingerprint: folder.name for folder in (FAST, DEFAULT)}
+    return names.get(fingerprint, fingerprint[:12])
+
+
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     content = read_limited(path, MAX_MANIFEST_BYTES)
@@ -111,7 +117,7 @@ def read_graph(folder: Path, manifest: Manifest) -> bytes:
 
 
 def read_weights(folder: Path, manifest: Manifest) -> bytes:
-    if folder == FAST:
+    if manifest.fingerprint == read_manifest(FAST).fingerprint and not (folder / WEIGHTS).exists():
         raise PasserbyError(
             "The model 'fast' has no PyTorch weights to train or export: start from 'default'."
         )

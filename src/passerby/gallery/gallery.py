@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.images import ImageLike, Pixels
+from passerby.core.manifest import model_name
 from passerby.core.times import Duration, Moment, as_datetime, seconds, timestamp
 from passerby.gallery.arguments import (
     Cameras,
@@ -353,7 +354,8 @@ class Gallery:
         if vectors.shape[1] != self.embedder.dimensions:
             raise PasserbyError(
                 f"These vectors have {vectors.shape[1]} values, and the model's have "
-                f"{self.embedder.dimensions}: embed with the gallery's model."
+                f"{self.embedder.dimensions}: embed with the gallery's model "
+                f"({model_name(self.embedder.manifest.fingerprint)})."
             )
         return vectors
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.core.files import StrPath
-from passerby.core.manifest import BUNDLED, as_recorded
+from passerby.core.manifest import BUNDLED, as_recorded, model_name
 from passerby.core.progress import log
 from passerby.gallery.records import Entry
 from passerby.gallery.sqlite import SqliteStore
@@ -68,8 +68,10 @@ class Ledger:
             raise PasserbyError(
                 f"{store.name} has format {version}, from a newer release: upgrade passerby."
             )
-        folder = as_recorded(self.embedder.folder, [settings["fingerprint"]])
+        self._opened_with = settings["fingerprint"]
+        folder = as_recorded(self.embedder.folder, [self._opened_with])
         if folder != self.embedder.folder:
+            log.info(f"{store.name} uses the model '{folder.name}' until it is reindexed.")
             self.embedder = Embedder(folder)
         self._tidy()
 
@@ -77,16 +79,29 @@ class Ledger:
         manifest = embedder.manifest
         self.store.set(fingerprint=manifest.fingerprint, dimensions=manifest.dimensions)
 
+    def switch_to(self, embedder: Embedder) -> None:
+        """Once `adopt_model` is committed."""
+        self.embedder, self._opened_with = embedder, embedder.manifest.fingerprint
+
     def check_model(self, settings: Settings, fingerprint: str | None = None) -> None:
-        fingerprint = fingerprint or self.embedder.manifest.fingerprint
-        if settings["fingerprint"] != fingerprint:
-            folder = self.embedder.folder
+        held, own = settings["fingerprint"], self.embedder.manifest.fingerprint
+        if held == (fingerprint or own):
+            return
+        name, folder = self.store.name, self.embedder.folder
+        if held != self._opened_with:
+            mend = "it was reindexed meanwhile, so open it again"
+        elif fingerprint:
+            mend = "embed with that model, or `passerby reindex` the gallery to yours"
+        else:
             model = folder.name if folder.parent == BUNDLED else shlex.quote(str(folder))
-            raise PasserbyError(
-                f"{self.store.name} holds another model's vectors ({settings['fingerprint'][:12]}, "
-                f"not {fingerprint[:12]}): give that one as --model, or embed its sources again "
-                f"with `passerby reindex {shlex.quote(self.store.name)} --model {model}`."
+            mend = (
+                "give that one as --model, or embed its sources again "
+                f"with `passerby reindex {shlex.quote(name)} --model {model}`"
             )
+        raise PasserbyError(
+            f"{name} holds another model's vectors "
+            f"({model_name(held)}, not {model_name(fingerprint or own)}): {mend}."
+        )
 
     @staticmethod
     def cutoff(settings: Settings) -> float | None:

@@ -62,7 +62,7 @@ def reindex(ledger: Ledger, embedder: Embedder) -> int:
         store.replace_vectors(present, vectors[[rows[number] for number in present]])
         ledger.adopt_model(embedder)
         ledger.note_erasure("reindex", len(present))
-    ledger.embedder = embedder
+    ledger.switch_to(embedder)
     if from_thumbnails:
         log.info(
             f"{from_thumbnails:,} sightings have no unchanged crop file: used their thumbnails."

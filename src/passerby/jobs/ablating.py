@@ -29,8 +29,6 @@ from passerby.training.tables import TABLES, row_recipe
 from passerby.training.team import join_team
 
 SCORES = "scores.json"
-# Left out of a run's name, so that runs from before these settings existed are still found.
-UNNAMED = [("mix_cameras", False), ("model.zoom", 1.0)]
 
 
 def ablate(
@@ -99,8 +97,7 @@ def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
     run, team = supervised_run([dataset], recipe, runs), join_team()
     # Named by its settings and data, so that tables share the rows that they have in common.
     tested = [(content_mark(crop.path), *crop[1:]) for crop in dataset.query + dataset.gallery]
-    named = {key: value for key, value in run.identity.items() if (key, value) not in UNNAMED}
-    digest = hashlib.sha256(json.dumps([named, tested]).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps([run.identity, tested]).encode()).hexdigest()
     run = dataclasses.replace(run, folder=runs / digest[:12])
     with run.claimed():
         if not team.agree((run.folder / SCORES).exists()):

@@ -41,6 +41,17 @@ from passerby.training.sampler import Integers
 from passerby.training.team import join_team
 
 FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
+# A run's identity leaves these out, as it did before the settings existed.
+UNSTATED = {"mix_cameras": False, "model.zoom": 1.0}
+
+
+def as_begun(run: Path, recipe: Recipe) -> Recipe:
+    """A run keeps the sampler that it began with, though its named recipe may have changed."""
+    if (run / CHECKPOINT).exists() and "mix_cameras" not in read_notes(run / CHECKPOINT)[
+        "identity"
+    ]:
+        return msgspec.structs.replace(recipe, mix_cameras=False)
+    return recipe
 
 
 def model_for(run: Path, model: StrPath | None) -> Path:
@@ -69,7 +80,8 @@ class Run:
         digest = hashlib.sha256(contents + self.groups.tobytes()).hexdigest()
         settings = flatten(as_fields(self.recipe))
         del settings["checkpoint_seconds"]
-        return settings | {
+        stated = {k: value for k, value in settings.items() if (k, value) not in UNSTATED.items()}
+        return stated | {
             "data": f"{len(self.paths)} images #{digest[:12]}",
             "starting model": self.start and read_manifest(self.start).fingerprint,
             "teacher": [read_manifest(folder).fingerprint for folder in self.teachers],
@@ -98,8 +110,11 @@ class Run:
         if not (self.folder / CHECKPOINT).exists():
             check_vacant(self.folder)
             return
-        identity = self.identity
-        for key, earlier in read_notes(self.folder / CHECKPOINT)["identity"].items():
+        identity, stored = (
+            UNSTATED | self.identity,
+            read_notes(self.folder / CHECKPOINT)["identity"],
+        )
+        for key, earlier in (UNSTATED | stored).items():
             if identity.get(key) != earlier:
                 raise PasserbyError(
                     f"{self.folder} holds a run whose {key} is {earlier}, not {identity.get(key)}: "

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from passerby.jobs.runs import Run, model_for
+from passerby.jobs.runs import Run, as_begun, model_for
 
 # isort: split
 import msgspec
@@ -57,7 +57,7 @@ def supervised_run(
     labels = numbered(datasets, "person")
     people_per_batch(recipe.batch, recipe.images_per_person, len(np.unique(labels)))  # fail early
     paths = [crop.path for data in datasets for crop in data.train]
-    return Run(out, recipe, paths, labels, start, teachers)
+    return Run(out, as_begun(out, recipe), paths, labels, start, teachers)
 
 
 def numbered(datasets: Sequence[Dataset], field: Literal["person", "camera"]) -> Integers:
