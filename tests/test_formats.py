@@ -56,3 +56,15 @@ def test_a_gallery_opens_whole_and_moves_to_the_bundled_model(stored):
     with Gallery(stored / "gallery.sqlite") as gallery:
         assert gallery.reindex() == 5
         assert gallery.search(draw_crop(9), top=1)[0].label == "drawn"
+
+
+def test_galleries_made_with_the_released_default_need_no_reindex(embedder):
+    assert embedder.manifest.fingerprint.startswith("76fb01ee2e7f")
+
+
+def test_an_earlier_run_keeps_its_sampler_and_refuses_a_new_zoom(stored, drawn, cli):
+    run = stored / "run"
+    command = "train", drawn, "--recipe", run / "recipe.json", "--out", run, "--no-score"
+    assert "zoom is 1.0" in cli.error(*command, "--set", "model.zoom=2")
+    cli(*command, "--set", "mix_cameras=true")  # as the named recipe now has it
+    assert '"mix_cameras": false' in (run / "recipe.json").read_text()

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from passerby import Embedder, Gallery, PasserbyError
-from passerby.core.manifest import FAST, fingerprint, read_manifest
+from passerby.core.manifest import DEFAULT, fingerprint, read_manifest
 from passerby.pictures.people import draw_crop
 from passerby.retrieval.calibration import gallery_threshold
 from passerby.retrieval.similarity import unit_vectors
@@ -34,7 +34,7 @@ def crops(tmp_path):
 def other_model(tmp_path_factory):
     """A bundled graph with only the first 64 values of its output."""
     folder = tmp_path_factory.mktemp("other")
-    model, manifest = onnx.load(FAST / "model.onnx"), read_manifest(FAST)
+    model, manifest = onnx.load(DEFAULT / "model.onnx"), read_manifest(DEFAULT)
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(64), "first"))
     model.graph.node.append(onnx.helper.make_node("Gather", ["vectors", "first"], ["few"], axis=1))
     model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("few", 1, ["batch", 64]))

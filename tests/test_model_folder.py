@@ -148,14 +148,14 @@ def test_zoom_enlarges_inside_the_graph(runs, drawn, cli, tmp_path):
     assert seen == [(96, 48)]
 
 
-def test_the_fast_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
-    assert Embedder("fast").embed(min((drawn / "query").iterdir())).shape == (1, 256)
-    assert "start from 'default'" in cli.error("export", "fast", "--out", tmp_path / "out")
-    cli("calibrate", drawn, "--model", "fast", "--false-match-rate", 0.05)
+def test_the_accurate_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
+    assert Embedder("accurate").embed(min((drawn / "query").iterdir())).shape == (1, 320)
+    assert "start from 'default'" in cli.error("export", "accurate", "--out", tmp_path / "out")
+    cli("calibrate", drawn, "--model", "accurate", "--false-match-rate", 0.05)
     assert "Not stored" in cli.err
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(runs("quick"), "fast")
-    assert Embedder("fast").dimensions == 16  # the user's own folder comes first
+    shutil.copytree(runs("quick"), "accurate")
+    assert Embedder("accurate").dimensions == 16  # the user's own folder comes first
 
 
 def test_the_parity_check_fails_on_other_weights(runs, drawn):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from passerby.retrieval.metrics import Scores, evaluate
     from passerby.runtime.embedder import Embedder
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Embedder", "Gallery", "PasserbyError", "Scores", "UnreadableImageError", "evaluate"]
 
 # Imported on first use, so that each command pays only for what it needs.

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 from passerby.cli.options import Cameras, DetectorName, GalleryName, Json, Model, Since, Until
 from passerby.cli.output import print_json, print_table, printable
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.manifest import model_name
 from passerby.core.progress import log
 
 if TYPE_CHECKING:
@@ -271,7 +270,7 @@ def info(
             ["sightings", f"{sum(cameras.values()):,}"],
             *([f"  camera {name or '(none)'}", f"{n:,}"] for name, n in cameras.items()),
             ["retention", str(retention or "forever").removesuffix(", 0:00:00")],
-            ["model", model_name(fingerprint)],
+            ["model", fingerprint[:12]],
         ]
     )
     if rows:

@@ -6,7 +6,9 @@ from cyclopts import Parameter, validators
 
 from passerby.core.errors import PasserbyError
 
-Model = Annotated[str, Parameter(help="A model folder, or a bundled model: 'default' or 'fast'.")]
+Model = Annotated[
+    str, Parameter(help="A model folder, or a bundled model: 'default' or 'accurate'.")
+]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Flip = Annotated[bool, Parameter(help="Average each vector with its mirror image's.")]
 Validate = Annotated[

@@ -42,19 +42,18 @@ def train(
     model
         Fine-tune this model folder, or 'default', in place of the recipe's network.
     teacher
-        Also learn from the vectors of this model folder, 'default' or 'fast'. Repeat for more.
+        Also learn from the vectors of this model folder or bundled model. Repeat for more.
     no_score
         Stop once the model is exported.
     """
     from passerby.jobs import training
-    from passerby.jobs.runs import model_for
 
     datasets = [read_dataset(path, holdout) for path in dict.fromkeys(data)]
     if validate:
         datasets = [hold_out(dataset, holdout) for dataset in datasets]
     if minutes is not None:
         settings = (*settings, f"minutes={minutes}")
-    resolved = training.resolve_recipe(recipe, settings, model and model_for(out, model))
+    resolved = training.resolve_recipe(recipe, settings, model)
     for dataset in datasets:
         log.info(dataset.summary())
     manifest = training.train(

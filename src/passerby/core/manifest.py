@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +16,7 @@ WEIGHTS = "weights.safetensors"
 GRAPH = "model.onnx"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 DEFAULT = BUNDLED / "default"
-FAST = BUNDLED / "fast"  # the default of release 0.1, so galleries and runs may depend on it
+ACCURATE = BUNDLED / "accurate"  # a graph without weights, to keep the package small
 MAX_MANIFEST_BYTES = 100_000_000
 MAX_MODEL_BYTES = 2**31  # as ONNX allows a graph in one file
 
@@ -75,24 +74,12 @@ def model_folder(model: StrPath | None) -> Path:
     folder = Path(model)
     if (folder / MANIFEST).is_file():
         return folder
-    if model == "fast":
-        return FAST
+    if model == "accurate":
+        return ACCURATE
     raise PasserbyError(
         f"{folder} is not a model folder (no {MANIFEST}): "
-        "give the --out folder of a finished `passerby train`, 'default' or 'fast'."
+        "give the --out folder of a finished `passerby train`, 'default' or 'accurate'."
     )
-
-
-def as_recorded(folder: Path, fingerprints: Container[str]) -> Path:
-    """To a gallery or a run, the default is the bundled model that it was begun with."""
-    begun = (model for model in (DEFAULT, FAST) if read_manifest(model).fingerprint in fingerprints)
-    return next(begun, folder) if folder == DEFAULT else folder
-
-
-def model_name(fingerprint: str) -> str:
-    """A bundled model's name, or else the start of the fingerprint."""
-    names = {read_manifest(folder).fingerprint: folder.name for folder in (FAST, DEFAULT)}
-    return names.get(fingerprint, fingerprint[:12])
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -117,9 +104,12 @@ def read_graph(folder: Path, manifest: Manifest) -> bytes:
 
 
 def read_weights(folder: Path, manifest: Manifest) -> bytes:
-    if manifest.fingerprint == read_manifest(FAST).fingerprint and not (folder / WEIGHTS).exists():
+    if (
+        not (folder / WEIGHTS).exists()
+        and manifest.fingerprint == read_manifest(ACCURATE).fingerprint
+    ):
         raise PasserbyError(
-            "The model 'fast' has no PyTorch weights to train or export: start from 'default'."
+            "The model 'accurate' has no PyTorch weights to train or export: start from 'default'."
         )
     return _read_described(folder / WEIGHTS, manifest.weights_fingerprint)
 

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.images import ImageLike, Pixels
-from passerby.core.manifest import model_name
 from passerby.core.times import Duration, Moment, as_datetime, seconds, timestamp
 from passerby.gallery.arguments import (
     Cameras,
@@ -57,14 +56,10 @@ class Gallery:
     def __init__(
         self, location: StrPath, model: StrPath | Embedder | None = None, *, create: bool = True
     ) -> None:
-        self._asked_for = model if isinstance(model, Embedder) else Embedder(model)
-        self.ledger = Ledger(location, self._asked_for, create)
+        self.embedder = model if isinstance(model, Embedder) else Embedder(model)
+        self.ledger = Ledger(location, self.embedder, create)
         self._store = self.ledger.store
         self.name = self._store.name
-
-    @property
-    def embedder(self) -> Embedder:
-        return self.ledger.embedder
 
     def __enter__(self) -> Self:
         return self
@@ -342,7 +337,7 @@ class Gallery:
 
     def reindex(self) -> int:
         """Embed every sighting again with this object's model, which becomes the gallery's."""
-        return reindex(self.ledger, self._asked_for)
+        return reindex(self.ledger)
 
     def _embed_query(self, images: Images | None, vectors: ArrayLike | None) -> list[Floats]:
         examples = [] if images is None else list(self.embedder.embed(images))
@@ -354,8 +349,7 @@ class Gallery:
         if vectors.shape[1] != self.embedder.dimensions:
             raise PasserbyError(
                 f"These vectors have {vectors.shape[1]} values, and the model's have "
-                f"{self.embedder.dimensions}: embed with the gallery's model "
-                f"({model_name(self.embedder.manifest.fingerprint)})."
+                f"{self.embedder.dimensions}: embed with the gallery's model."
             )
         return vectors
 

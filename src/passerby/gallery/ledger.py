@@ -10,7 +10,7 @@ from typing import Any
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.core.files import StrPath
-from passerby.core.manifest import BUNDLED, as_recorded, model_name
+from passerby.core.manifest import BUNDLED
 from passerby.core.progress import log
 from passerby.gallery.records import Entry
 from passerby.gallery.sqlite import SqliteStore
@@ -61,47 +61,29 @@ class Ledger:
                 if not store.exists():  # another process may have been first
                     store.create(self.embedder.dimensions)
                     store.set(format_version=FORMAT_VERSION, count=0, retention=None, unscrubbed=0)
-                    self.adopt_model(self.embedder)
+                    self.adopt_model()
         with store.reading():
-            settings = store.settings()
-        if (version := settings["format_version"]) > FORMAT_VERSION:
+            version = store.settings()["format_version"]
+        if version > FORMAT_VERSION:
             raise PasserbyError(
                 f"{store.name} has format {version}, from a newer release: upgrade passerby."
             )
-        self._opened_with = settings["fingerprint"]
-        folder = as_recorded(self.embedder.folder, [self._opened_with])
-        if folder != self.embedder.folder:
-            log.info(f"{store.name} uses the model '{folder.name}' until it is reindexed.")
-            self.embedder = Embedder(folder)
         self._tidy()
 
-    def adopt_model(self, embedder: Embedder) -> None:
-        manifest = embedder.manifest
+    def adopt_model(self) -> None:
+        manifest = self.embedder.manifest
         self.store.set(fingerprint=manifest.fingerprint, dimensions=manifest.dimensions)
 
-    def switch_to(self, embedder: Embedder) -> None:
-        """Once `adopt_model` is committed."""
-        self.embedder, self._opened_with = embedder, embedder.manifest.fingerprint
-
     def check_model(self, settings: Settings, fingerprint: str | None = None) -> None:
-        held, own = settings["fingerprint"], self.embedder.manifest.fingerprint
-        if held == (fingerprint or own):
-            return
-        name, folder = self.store.name, self.embedder.folder
-        if held != self._opened_with:
-            mend = "it was reindexed meanwhile, so open it again"
-        elif fingerprint:
-            mend = "embed with that model, or `passerby reindex` the gallery to yours"
-        else:
+        fingerprint = fingerprint or self.embedder.manifest.fingerprint
+        if settings["fingerprint"] != fingerprint:
+            folder = self.embedder.folder
             model = folder.name if folder.parent == BUNDLED else shlex.quote(str(folder))
-            mend = (
-                "give that one as --model, or embed its sources again "
-                f"with `passerby reindex {shlex.quote(name)} --model {model}`"
+            raise PasserbyError(
+                f"{self.store.name} holds another model's vectors ({settings['fingerprint'][:12]}, "
+                f"not {fingerprint[:12]}): give that one as --model, or embed its sources again "
+                f"with `passerby reindex {shlex.quote(self.store.name)} --model {model}`."
             )
-        raise PasserbyError(
-            f"{name} holds another model's vectors "
-            f"({model_name(held)}, not {model_name(fingerprint or own)}): {mend}."
-        )
 
     @staticmethod
     def cutoff(settings: Settings) -> float | None:

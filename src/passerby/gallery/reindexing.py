@@ -15,12 +15,11 @@ from passerby.gallery.ledger import Ledger
 from passerby.gallery.records import Entry, Scope
 from passerby.gallery.store import chunks
 from passerby.retrieval.similarity import Floats
-from passerby.runtime.embedder import Embedder
 
 
-def reindex(ledger: Ledger, embedder: Embedder) -> int:
+def reindex(ledger: Ledger) -> int:
     """All or nothing. Ids, names and times stay; the gallery stays usable until the last step."""
-    store = ledger.store
+    embedder, store = ledger.embedder, ledger.store
     with ledger.reading():
         ids = store.select(Scope())
 
@@ -60,9 +59,8 @@ def reindex(ledger: Ledger, embedder: Embedder) -> int:
                 "Sightings were added meanwhile: stop the indexing and run this again."
             )
         store.replace_vectors(present, vectors[[rows[number] for number in present]])
-        ledger.adopt_model(embedder)
+        ledger.adopt_model()
         ledger.note_erasure("reindex", len(present))
-    ledger.switch_to(embedder)
     if from_thumbnails:
         log.info(
             f"{from_thumbnails:,} sightings have no unchanged crop file: used their thumbnails."

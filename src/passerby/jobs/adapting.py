@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from passerby.jobs.runs import Run, model_for
+from passerby.jobs.runs import Run
 
 # isort: split
 import msgspec
@@ -14,7 +14,7 @@ import numpy as np
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath, content_mark
 from passerby.core.folders import find_images
-from passerby.core.manifest import MANIFEST, Manifest, TrainingData, read_manifest
+from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
 from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.names import parse_name
@@ -33,7 +33,7 @@ def adapt(
     folder: StrPath, out: StrPath, model: StrPath | None = None, assignments: Sequence[str] = ()
 ) -> Manifest | None:
     """Adapt into `out`, or continue what is there. No identity label is read."""
-    folder, start = Path(folder), model_for(Path(out), model)
+    folder, start = Path(folder), model_folder(model)
     recipe = override(on_model(ADAPT, start), assignments)
     people_per_batch(recipe.batch, recipe.images_per_person, FEWEST_CROPS)  # fail early
     if msgspec.structs.replace(recipe.losses, id=1, pair=1) != msgspec.structs.replace(

@@ -16,17 +16,10 @@ import msgspec
 import torch
 
 from passerby.core.errors import PasserbyError
-from passerby.core.files import StrPath, content_mark, write_bytes
+from passerby.core.files import content_mark, write_bytes
 from passerby.core.folders import RUN_LOCK
 from passerby.core.images import Pixels
-from passerby.core.manifest import (
-    Manifest,
-    TrainingData,
-    as_recorded,
-    check_vacant,
-    model_folder,
-    read_manifest,
-)
+from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_manifest
 from passerby.core.progress import log
 from passerby.export.folder import write_model
 from passerby.models import build
@@ -47,21 +40,10 @@ UNSTATED = {"mix_cameras": False, "model.zoom": 1.0}
 
 def as_begun(run: Path, recipe: Recipe) -> Recipe:
     """A run keeps the sampler that it began with, though its named recipe may have changed."""
-    if (run / CHECKPOINT).exists() and "mix_cameras" not in read_notes(run / CHECKPOINT)[
-        "identity"
-    ]:
+    checkpoint = run / CHECKPOINT
+    if checkpoint.exists() and "mix_cameras" not in read_notes(checkpoint)["identity"]:
         return msgspec.structs.replace(recipe, mix_cameras=False)
     return recipe
-
-
-def model_for(run: Path, model: StrPath | None) -> Path:
-    """The folder that a starting model's or a teacher's name stands for in this run."""
-    if not (run / CHECKPOINT).exists():
-        return model_folder(model)
-    identity = read_notes(run / CHECKPOINT)["identity"]
-    return as_recorded(
-        model_folder(model), [identity["starting model"], *identity.get("teacher", [])]
-    )
 
 
 @dataclass(frozen=True)
@@ -110,10 +92,8 @@ class Run:
         if not (self.folder / CHECKPOINT).exists():
             check_vacant(self.folder)
             return
-        identity, stored = (
-            UNSTATED | self.identity,
-            read_notes(self.folder / CHECKPOINT)["identity"],
-        )
+        identity = UNSTATED | self.identity
+        stored = read_notes(self.folder / CHECKPOINT)["identity"]
         for key, earlier in (UNSTATED | stored).items():
             if identity.get(key) != earlier:
                 raise PasserbyError(

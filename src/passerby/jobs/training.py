@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from passerby.jobs.runs import Run, as_begun, model_for
+from passerby.jobs.runs import Run, as_begun
 
 # isort: split
 import msgspec
@@ -80,9 +80,8 @@ def train(
 
     Under `torchrun`, every process but the first returns None.
     """
-    named = partial(model_for, Path(out))
-    folder = None if start is None else named(start)
-    run = supervised_run(datasets, recipe, Path(out), folder, [*map(named, teachers)])
+    folder = None if start is None else model_folder(start)
+    run = supervised_run(datasets, recipe, Path(out), folder, [*map(model_folder, teachers)])
     team = join_team()
     names = [dataset.name for dataset in datasets]
     datasets = [

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# An eighth of the way to equal variances: weak directions tell people apart, but carry more noise.
-WHITENING = 0.0625
+# A quarter of the way to equal variances: weak directions tell people apart, but carry more noise.
+WHITENING = 0.125
 CANDIDATES = 3  # main directions considered for each one that is kept
 # A direction shrinks by √(1 + weight × its share of all variance), for what a camera adds to
 # everyone, and for what changes when one person changes camera.

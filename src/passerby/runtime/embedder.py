@@ -42,7 +42,7 @@ def snapshot(image: ImageLike) -> ImageLike:
 
 
 class Embedder:
-    """Embeds person crops with a model folder, "default" or "fast". Safe across threads.
+    """Embeds person crops with a model folder, "default" or "accurate". Safe across threads.
 
     `precision="fp32"` turns off bf16, which is used where the processor has it. `device="auto"`
     takes CUDA if it can, except for an int8 graph, whose vectors the weights only approximate.
