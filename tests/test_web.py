@@ -158,8 +158,8 @@ def test_from_upload_to_erasure_by_keyboard(page, served, tmp_path):
         pytest.fail(f"Tab never reaches {name}")
 
     draw_crop(5).save(tmp_path / "crop.png")
-    tab_to("file")
     with page.expect_file_chooser() as chooser:
+        tab_to("file")  # in here, as Playwright does not wait for its interception to start
         page.keyboard.press("Space")
     chooser.value.set_files(tmp_path / "crop.png")
     expect(page.locator(".score").first).to_have_text("1.00 confident")
