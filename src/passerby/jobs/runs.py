@@ -104,14 +104,13 @@ class Run:
     def fit(self, objective: MakeObjective) -> tuple[Trainer, Pixels]:
         recipe, folder = self.recipe, self.folder
         torch.manual_seed(recipe.seed)
-        fresh = not (folder / CHECKPOINT).exists()
-        network = build(recipe.model, pretrained=recipe.pretrained and fresh and not self.start)
+        fresh = self.start is None and not (folder / CHECKPOINT).exists()
+        network = build(recipe.model, pretrained=recipe.pretrained and fresh)
         same_projection = False
         if self.start is not None:
             dimensions = read_manifest(self.start).architecture.get("dimensions")
             same_projection = dimensions == recipe.model.dimensions
-            if fresh:
-                load_network(self.start, into=network, keep_projection=same_projection)
+            load_network(self.start, into=network, keep_projection=same_projection)
         trainer = Trainer(recipe, network, objective, folder, self.identity)
         crops = decode_once(self.paths, network.size, folder)
         if trainer.team.leads:
