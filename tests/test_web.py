@@ -170,11 +170,43 @@ def test_from_upload_to_erasure_by_keyboard(page, served, tmp_path):
     for key in ("Enter", "Enter"):  # the safe answer has the focus
         page.keyboard.press(key)
     expect(page.locator("#eraser")).to_be_hidden()
+    for key in ("Enter", "Tab", "Escape"):
+        page.keyboard.press(key)
+    expect(page.locator("#eraser")).to_be_hidden()
     assert len(served.gallery) == 10
     for key in ("Enter", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".card")).to_have_count(9)
     assert served.gallery.get(8) == []
+
+
+def test_picking_from_a_frame_moves_the_focus_to_the_box(page, tmp_path):
+    draw_crop(5).save(tmp_path / "crop.png")
+    page.set_input_files("#file", tmp_path / "crop.png")
+    page.click("#view-2")
+    page.get_by_role("button", name="Pick someone in this frame").click()
+    expect(page.locator(".card .view").first).to_have_id("view-2")
+    expect(page.locator("#canvas")).to_be_focused()
+
+
+@pytest.mark.parametrize(("first", "erased"), [("", [7]), ("erase", [7, 8])])
+def test_each_question_gets_its_own_answer(page, served, tmp_path, first, erased):
+    draw_crop(5).save(tmp_path / "crop.png")
+    page.set_input_files("#file", tmp_path / "crop.png")
+    page.click("#erase-8")
+    # The next question opens before the browser has reported the first one closed.
+    page.evaluate(
+        """(first) => new Promise((reported) => {
+            const dialog = document.querySelector("#eraser");
+            dialog.addEventListener("close", () => reported());
+            [...dialog.querySelectorAll("button")].find(({ value }) => value === first).click();
+            document.querySelector("#erase-7").click();
+        })""",
+        first,
+    )
+    page.get_by_role("button", name="Erase for good").click()
+    expect(page.locator(".card")).to_have_count(10 - len(erased))
+    assert [number for number in (7, 8) if not served.gallery.get(number)] == erased
 
 
 @pytest.mark.parametrize(

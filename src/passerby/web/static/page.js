@@ -147,10 +147,17 @@ function reject(match) {
   return search();
 }
 
+// Not on "close": that event comes late, and could answer the next question.
 function ask(dialog) {
-  dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+  return new Promise((resolve) => {
+    dialog.oncancel = () => resolve("");
+    dialog.onsubmit = (event) => {
+      event.preventDefault();
+      dialog.close();
+      resolve(event.submitter.value);
+    };
+  });
 }
 
 async function erase(match) {
