@@ -12,7 +12,7 @@ import tiny
 import torch
 from PIL import Image
 
-from passerby import Embedder, PasserbyError
+from passerby import Embedder, Gallery, PasserbyError
 from passerby.cli import main
 from passerby.core.images import load_crop
 from passerby.core.manifest import DEFAULT, read_manifest
@@ -153,6 +153,11 @@ def test_the_accurate_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
     assert "start from 'default'" in cli.error("export", "accurate", "--out", tmp_path / "out")
     cli("calibrate", drawn, "--model", "accurate", "--false-match-rate", 0.05)
     assert "Not stored" in cli.err
+    gallery, crop = tmp_path / "site.gallery", min((drawn / "query").iterdir())
+    with Gallery(gallery, "accurate") as opened:
+        opened.add(crop)
+    assert "use --model accurate" in cli.error("search", crop, "--in", gallery)
+    assert "(accurate)" in cli("info", gallery)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(runs("quick"), "accurate")
     assert Embedder("accurate").dimensions == 16  # the user's own folder comes first

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from passerby.cli.options import Cameras, DetectorName, GalleryName, Json, Model, Since, Until
 from passerby.cli.output import print_json, print_table, printable
 from passerby.core.errors import PasserbyError, UnreadableImageError
+from passerby.core.manifest import bundled_name
 from passerby.core.progress import log
 
 if TYPE_CHECKING:
@@ -265,12 +266,13 @@ def info(
             }
         )
         return
+    name = bundled_name(fingerprint)
     print_table(
         [
             ["sightings", f"{sum(cameras.values()):,}"],
             *([f"  camera {name or '(none)'}", f"{n:,}"] for name, n in cameras.items()),
             ["retention", str(retention or "forever").removesuffix(", 0:00:00")],
-            ["model", fingerprint[:12]],
+            ["model", fingerprint[:12] + (f" ({name})" if name else "")],
         ]
     )
     if rows:

@@ -82,6 +82,12 @@ def model_folder(model: StrPath | None) -> Path:
     )
 
 
+def bundled_name(fingerprint: str) -> str | None:
+    """The `--model` value of the bundled model with this fingerprint."""
+    names = {read_manifest(folder).fingerprint: folder.name for folder in (DEFAULT, ACCURATE)}
+    return names.get(fingerprint)
+
+
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     content = read_limited(path, MAX_MANIFEST_BYTES)
@@ -104,10 +110,7 @@ def read_graph(folder: Path, manifest: Manifest) -> bytes:
 
 
 def read_weights(folder: Path, manifest: Manifest) -> bytes:
-    if (
-        not (folder / WEIGHTS).exists()
-        and manifest.fingerprint == read_manifest(ACCURATE).fingerprint
-    ):
+    if not (folder / WEIGHTS).exists() and bundled_name(manifest.fingerprint) == ACCURATE.name:
         raise PasserbyError(
             "The model 'accurate' has no PyTorch weights to train or export: start from 'default'."
         )

@@ -128,8 +128,11 @@ class Gallery:
     ) -> Indexed:
         """Add vectors that the model with this `fingerprint` made. Each source holds one."""
         unit = unit_vectors(vectors)
-        with self.ledger.reading() as settings:
-            self.ledger.check_model(settings, fingerprint)
+        if fingerprint != self.fingerprint:
+            raise PasserbyError(
+                f"These vectors are from another model than {self.name}'s, whose fingerprint "
+                f"is {self.fingerprint}: embed with the gallery's model."
+            )
         self._check_length(unit)
         if any(
             column is not None and len(column) != len(unit) for column in (sources, times, boxes)

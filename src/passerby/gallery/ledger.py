@@ -10,7 +10,7 @@ from typing import Any
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.core.files import StrPath
-from passerby.core.manifest import BUNDLED
+from passerby.core.manifest import BUNDLED, bundled_name
 from passerby.core.progress import log
 from passerby.gallery.records import Entry
 from passerby.gallery.sqlite import SqliteStore
@@ -74,14 +74,16 @@ class Ledger:
         manifest = self.embedder.manifest
         self.store.set(fingerprint=manifest.fingerprint, dimensions=manifest.dimensions)
 
-    def check_model(self, settings: Settings, fingerprint: str | None = None) -> None:
-        fingerprint = fingerprint or self.embedder.manifest.fingerprint
+    def check_model(self, settings: Settings) -> None:
+        fingerprint = self.embedder.manifest.fingerprint
         if settings["fingerprint"] != fingerprint:
-            folder = self.embedder.folder
+            folder, stored = self.embedder.folder, settings["fingerprint"]
             model = folder.name if folder.parent == BUNDLED else shlex.quote(str(folder))
+            name = bundled_name(stored)
+            advice = f"use --model {name}" if name else "give that one as --model"
             raise PasserbyError(
-                f"{self.store.name} holds another model's vectors ({settings['fingerprint'][:12]}, "
-                f"not {fingerprint[:12]}): give that one as --model, or embed its sources again "
+                f"{self.store.name} holds another model's vectors ({stored[:12]}, "
+                f"not {fingerprint[:12]}): {advice}, or embed its sources again "
                 f"with `passerby reindex {shlex.quote(self.store.name)} --model {model}`."
             )
 
