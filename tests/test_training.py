@@ -26,7 +26,7 @@ from passerby.training import augment
 from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.classifier import Classifier
 from passerby.training.distillation import Distilled
-from passerby.training.hardware import choose_hardware
+from passerby.training.hardware import Hardware, choose_hardware
 from passerby.training.loop import Trainer
 from passerby.training.muon import orthogonalise
 from passerby.training.objective import Supervised
@@ -107,6 +107,20 @@ def test_a_killed_command_resumes_exactly(tmp_path, drawn, cli):
     assert "Resuming at step" in cli.err
     assert cli.json(*command, tmp_path / "whole")["scores"] == resumed["scores"]
     assert_same_run(tmp_path / "whole", tmp_path / "killed")
+
+
+def test_a_run_refuses_another_sampler_and_names_all_its_hardware(
+    tmp_path, drawn, cli, monkeypatch
+):
+    command = "train", drawn, *tiny.flags("quick", "steps=2"), "--out", tmp_path, "--no-score"
+    with monkeypatch.context() as patch:
+        patch.setattr(Hardware, "__str__", lambda _: "an earlier machine")
+        cli(*command, "--set", "mix_cameras=false")
+    for name in ("manifest.json", "model.onnx", "weights.safetensors"):
+        (tmp_path / name).unlink()
+    assert "mix_cameras is False, not True" in cli.error(*command)
+    resumed = cli.json(*command, "--set", "mix_cameras=false")
+    assert resumed["training"]["hardware"].startswith("an earlier machine; CPU")
 
 
 def test_the_loss_falls_and_frozen_parts_stay(tmp_path):

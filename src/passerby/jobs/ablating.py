@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
+from passerby.jobs.runs import ADDED_SETTINGS
 from passerby.jobs.training import numbered, objective_of, supervised_run
 
 # isort: split
@@ -97,7 +98,11 @@ def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
     run, team = supervised_run([dataset], recipe, runs), join_team()
     # Named by its settings and data, so that tables share the rows that they have in common.
     tested = [(content_mark(crop.path), *crop[1:]) for crop in dataset.query + dataset.gallery]
-    digest = hashlib.sha256(json.dumps([run.identity, tested]).encode()).hexdigest()
+    # Without the added settings, or the rows that earlier releases finished would be lost.
+    named = {
+        k: value for k, value in run.identity.items() if (k, value) not in ADDED_SETTINGS.items()
+    }
+    digest = hashlib.sha256(json.dumps([named, tested]).encode()).hexdigest()
     run = dataclasses.replace(run, folder=runs / digest[:12])
     with run.claimed():
         if not team.agree((run.folder / SCORES).exists()):

@@ -1,6 +1,7 @@
 """A run's folder: claimed by one run, trained into, and ended as a model folder."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,21 +30,30 @@ from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.crops import decode_once
 from passerby.training.inference import fit_projection
 from passerby.training.loop import MakeObjective, Trainer
-from passerby.training.recipe import Recipe, as_fields, flatten
+from passerby.training.recipe import Recipe, as_fields, flatten, override
+from passerby.training.recipes import RECIPES
 from passerby.training.sampler import Integers
 from passerby.training.team import join_team
 
 FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
-# A run's identity leaves these out, as it did before the settings existed.
-UNSTATED = {"mix_cameras": False, "model.zoom": 1.0}
+# Settings that earlier releases' checkpoints do not state, at the values that those trained with.
+ADDED_SETTINGS = {"mix_cameras": False, "model.zoom": 1.0}
 
 
 def as_begun(run: Path, recipe: Recipe) -> Recipe:
-    """A run keeps the sampler that it began with, though its named recipe may have changed."""
-    checkpoint = run / CHECKPOINT
-    if checkpoint.exists() and "mix_cameras" not in read_notes(checkpoint)["identity"]:
-        return msgspec.structs.replace(recipe, mix_cameras=False)
-    return recipe
+    """An earlier release's run goes on without what its named recipe has gained since."""
+    if not (run / CHECKPOINT).exists() or recipe.name not in RECIPES:
+        return recipe
+    stated = read_notes(run / CHECKPOINT)["identity"]
+    named = flatten(as_fields(RECIPES[recipe.name]))
+    kept = [
+        f"{key}={json.dumps(value)}"
+        for key, value in ADDED_SETTINGS.items()
+        if key not in stated and named.get(key, value) != value
+    ]
+    if kept:
+        log.info(f"This run began in an earlier release, so it keeps {' and '.join(kept)}.")
+    return override(recipe, kept)
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,7 @@ class Run:
         digest = hashlib.sha256(contents + self.groups.tobytes()).hexdigest()
         settings = flatten(as_fields(self.recipe))
         del settings["checkpoint_seconds"]
-        stated = {k: value for k, value in settings.items() if (k, value) not in UNSTATED.items()}
-        return stated | {
+        return settings | {
             "data": f"{len(self.paths)} images #{digest[:12]}",
             "starting model": self.start and read_manifest(self.start).fingerprint,
             "teacher": [read_manifest(folder).fingerprint for folder in self.teachers],
@@ -92,9 +101,9 @@ class Run:
         if not (self.folder / CHECKPOINT).exists():
             check_vacant(self.folder)
             return
-        identity = UNSTATED | self.identity
+        identity = ADDED_SETTINGS | self.identity
         stored = read_notes(self.folder / CHECKPOINT)["identity"]
-        for key, earlier in (UNSTATED | stored).items():
+        for key, earlier in (ADDED_SETTINGS | stored).items():
             if identity.get(key) != earlier:
                 raise PasserbyError(
                     f"{self.folder} holds a run whose {key} is {earlier}, not {identity.get(key)}: "
@@ -139,7 +148,7 @@ class Run:
                 "steps": trainer.journal.step,
                 "images": trainer.journal.images,
                 "minutes": round(trainer.journal.seconds / 60, 1),
-                "hardware": str(trainer.hardware),
+                "hardware": "; ".join(trainer.journal.hardware),
                 "processes": trainer.team.size,
             },
         )

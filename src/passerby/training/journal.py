@@ -24,6 +24,7 @@ class Journal(msgspec.Struct, kw_only=True):
     images: int = 0
     seconds: float = 0.0
     progress: float = 0.0
+    hardware: list[str] = []  # each kind that the run has been on
     figures: dict[str, float] = {}  # the objective's, for this epoch
     rows: list[dict[str, float]] = []
     pending: list[dict[str, float]] = []  # the steps since the last row

@@ -60,6 +60,7 @@ class Trainer:
         if (folder / CHECKPOINT).exists():
             notes = read_notes(folder / CHECKPOINT)
             restore_checkpoint(folder / CHECKPOINT, self.modules, self.optimisers)
+            self.identity = notes["identity"]  # as the release that began the run stated it
             self.journal = msgspec.convert(notes["journal"], Journal)
             if notes["scaler"]:
                 self.scaler.load_state_dict(notes["scaler"])
@@ -74,6 +75,8 @@ class Trainer:
     def run(self, crops: Pixels) -> None:
         journal, interval = self.journal, self.recipe.checkpoint_seconds
         log.info(f"Training {self.recipe.name} on {self.hardware}.")
+        if str(self.hardware) not in journal.hardware:
+            journal.hardware.append(str(self.hardware))
         self.modules.train()
         started, saved = monotonic() - journal.seconds, journal.seconds
         with progress_bar() as show:
