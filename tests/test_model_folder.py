@@ -17,7 +17,9 @@ from passerby.cli import main
 from passerby.core.images import load_crop
 from passerby.core.manifest import DEFAULT, read_manifest
 from passerby.export.graph import FromPixels
+from passerby.export.int8 import quantise
 from passerby.export.parity import check_parity
+from passerby.export.rewrites import for_int8
 from passerby.models import build
 from passerby.models.weights import load_network
 from passerby.runtime.batching import BatchingEngine
@@ -177,6 +179,42 @@ def test_int8_export(tmp_path, drawn, cli, embedder):
     paths = sorted((drawn / "bounding_box_test").iterdir())
     assert (Embedder(tmp_path).embed(paths) * embedder.embed(paths)).sum(1).min() > 0.95
     assert "already holds a model" in cli.error("export", "default", "--out", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["msmg", "mhdnet"])
+def test_int8_export_of_the_papers_models(runs, drawn, cli, tmp_path, name):
+    cli("export", runs(name), "--out", tmp_path, "--int8", "--crops", drawn / "bounding_box_train")
+    paths = sorted((drawn / "query").iterdir())
+    assert (Embedder(tmp_path).embed(paths) * Embedder(runs(name)).embed(paths)).sum(1).min() > 0.98
+
+
+@torch.no_grad()
+def test_int8_survives_a_transformers_huge_channels(drawn):
+    torch.manual_seed(0)
+    network = build(tiny.recipe("vit").model, pretrained=False).eval()
+    for block in network.vit.blocks:
+        block.mlp.fc1.bias[0], block.mlp.fc2.weight[:, 0] = 500, 0
+    crops = np.stack([load_crop(path, network.size) for path in (drawn / "query").iterdir()])
+    pixels = torch.from_numpy(crops)
+    torch.testing.assert_close(
+        FromPixels(for_int8(network, crops))(pixels), FromPixels(network)(pixels)
+    )
+    assert check_parity(network, quantise(network, crops), crops, "int8") > 0.99
+
+
+def test_flip_in_the_graph(runs, drawn, cli, tmp_path):
+    cli("export", runs("quick"), "--out", tmp_path / "once", "--flip")
+    cli("export", tmp_path / "once", "--out", tmp_path / "again")
+    crop = load_crop(min((drawn / "query").iterdir()), (64, 32))
+    pair = [crop, crop[:, ::-1]]
+    plain = Embedder(runs("quick"), precision="fp32").embed(pair)
+    assert not np.allclose(*plain, atol=1e-3)
+    for name in ("once", "again"):
+        both = Embedder(tmp_path / name, precision="fp32").embed(pair)
+        assert np.allclose(*both, atol=1e-5)
+        assert both[0] @ plain.sum(0) / np.linalg.norm(plain.sum(0)) > 0.99
+        manifest = read_manifest(tmp_path / name)
+        assert (manifest.scores, manifest.calibration) == ({}, None)
 
 
 def test_a_wrong_or_damaged_model_is_an_error(tmp_path, runs, drawn):

@@ -99,6 +99,7 @@ def export(
     int8: bool = False,
     crops: Path | None = None,
     score: Path | None = None,
+    flip: bool = False,
     json: Json = False,
 ) -> None:
     """Write a model folder with a newly checked ONNX graph.
@@ -115,10 +116,12 @@ def export(
         A folder of your crops, to calibrate and check the graph on.
     score
         Labelled data to score the new graph on, and to measure its threshold again.
+    flip
+        Average with the mirror image inside the graph: more accurate, at half the speed.
     """
     from passerby.jobs.exporting import export_model
 
-    manifest = export_model(model, out, int8, crops, score)
+    manifest = export_model(model, out, int8, crops, score, flip)
     if json:
         print_json(
             {

@@ -19,11 +19,13 @@ def write_model(
 ) -> Manifest:
     """Export and check the network on `crops`. The manifest comes last, and marks it complete."""
     network = network.cpu().eval()
-    graph, precision = to_onnx(network), "int8" if int8 else "fp32"
+    precision = "int8" if int8 else "fp32"
     if int8:
         from passerby.export.int8 import quantise
 
-        graph = quantise(graph, crops)
+        graph = quantise(network, crops)
+    else:
+        graph = to_onnx(network)
     with torch.no_grad():
         dimensions = network(torch.zeros(1, 3, *network.size)).shape[1]
     weights = serialise(network, halved=int8)

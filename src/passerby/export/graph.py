@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from passerby.models.network import Network
 
-OPSET = 18
+OPSET = 20  # the first with GELU as one operation
 
 
 class FromPixels(nn.Module):

@@ -12,6 +12,7 @@ from passerby.core.files import StrPath
 from passerby.core.folders import find_images
 from passerby.core.images import ImageLike, load_crop
 from passerby.core.manifest import Manifest, check_vacant, model_folder, read_manifest
+from passerby.core.progress import log
 from passerby.datasets import read_dataset
 from passerby.export.folder import write_model
 from passerby.jobs.calibrating import measure
@@ -28,6 +29,7 @@ def export_model(
     int8: bool = False,
     crops: Path | None = None,
     data: Path | None = None,
+    flip: bool = False,
 ) -> Manifest:
     folder = model_folder(model)
     source = read_manifest(folder)
@@ -41,16 +43,22 @@ def export_model(
         raise PasserbyError("--int8 sets its ranges from real pictures: give --crops FOLDER.")
     else:
         pictures = [draw_crop(person, camera=person) for person in range(7)]
+    network = load_network(folder)
+    newly_mirrored = flip and not network.mirror
+    same_output = source.precision == "fp32" and not int8 and not newly_mirrored
+    if newly_mirrored and source.calibration and not dataset:
+        log.info("Mirroring moves the scores, so the threshold is dropped: `calibrate` sets one.")
+    network.mirror |= flip
     manifest = write_model(
-        load_network(folder),
+        network,
         out,
         np.stack([load_crop(picture, source.input_size) for picture in pictures]),
         int8=int8,
-        architecture=source.architecture,
+        architecture=source.architecture | {"mirror": network.mirror},
         training_data=source.training_data,
         training=source.training,
         # Scores belong to the graph that they were measured with.
-        scores=source.scores if source.precision == "fp32" and not int8 else {},
-        calibration=None if dataset else source.calibration,
+        scores=source.scores if same_output else {},
+        calibration=None if dataset or newly_mirrored else source.calibration,
     )
     return measure(out, [dataset], Embedder(out).embed) if dataset else manifest

@@ -37,7 +37,7 @@ from passerby.training.team import join_team
 
 FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
 # Settings that earlier releases' checkpoints do not state, at the values that those trained with.
-ADDED_SETTINGS = {"mix_cameras": False, "model.zoom": 1.0}
+ADDED_SETTINGS = {"mix_cameras": False, "model.zoom": 1.0, "model.mirror": False}
 
 
 def as_begun(run: Path, recipe: Recipe) -> Recipe:

@@ -20,6 +20,7 @@ class NetworkConfig(
     backbone: str
     size: tuple[Side, Side]  # height, width
     dimensions: Positive | None = None  # project the descriptor to this length after training
+    mirror: bool = False  # once trained, average with the mirror image, at twice the cost
 
 
 class Features(NamedTuple):
@@ -38,7 +39,7 @@ class Network(nn.Module):
         self, config: NetworkConfig, mean: tuple[float, ...], std: tuple[float, ...]
     ) -> None:
         super().__init__()
-        self.size = config.size
+        self.size, self.mirror = config.size, config.mirror
         self.projection: Projection | None = None
         self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
@@ -58,7 +59,15 @@ class Network(nn.Module):
         return features
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.finish(self.features(self.normalise(images)).descriptor)
+        return self.finish(self.describe(images))
+
+    def describe(self, images: Tensor) -> Tensor:
+        """Descriptors before any projection, and not of unit length."""
+        normalised = self.normalise(images)
+        if not self.mirror:
+            return self.features(normalised).descriptor
+        both = self.features(torch.cat([normalised, normalised.flip(3)])).descriptor
+        return both.unflatten(0, (2, -1)).mean(0)
 
     def finish(self, descriptors: Tensor) -> Tensor:
         if self.projection is not None:

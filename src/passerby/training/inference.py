@@ -22,15 +22,14 @@ PROJECTION_CROPS = 15_000
 
 @torch.no_grad()
 def describe(network: Network, crops: Pixels, hardware: Hardware) -> Tensor:
-    """Descriptors as the losses see them: before any projection, and not of unit length."""
+    """`Network.describe`, batch by batch."""
     was_training = network.training
     network.eval()
     parts = []
     for start in track(range(0, len(crops), BATCH), "Embedding batch", len(crops) // BATCH):
         batch = torch.from_numpy(np.array(crops[start : start + BATCH])).to(hardware.device)
         with hardware.arithmetic():
-            features = network.features(network.normalise(batch.permute(0, 3, 1, 2) / 255))
-        parts.append(features.descriptor.float())
+            parts.append(network.describe(batch.permute(0, 3, 1, 2) / 255).float())
     network.train(was_training)
     return torch.cat(parts)
 

@@ -1,5 +1,6 @@
 """The global branch: a transformer over a feature map, with relative positions."""
 
+from functools import reduce
 from typing import Literal
 
 import torch
@@ -9,7 +10,7 @@ Position = Literal["none", "1d", "2d"]
 
 
 class RelativeOffsets(nn.Module):
-    """Each query's product with a learned vector for its offset to each key, along one axis."""
+    """Each query's product with a learned vector for its offset to each place on one axis."""
 
     index: Tensor
 
@@ -17,12 +18,16 @@ class RelativeOffsets(nn.Module):
         super().__init__()
         reach = int(coordinates.max())
         self.table = nn.Parameter(torch.randn(heads, 2 * reach + 1, head_width) * head_width**-0.5)
-        offsets = coordinates[None, :] - coordinates[:, None]  # key minus query
+        offsets = torch.arange(reach + 1) - coordinates[:, None]  # key minus query
         self.register_buffer("index", offsets + reach, persistent=False)
 
     def forward(self, query: Tensor) -> Tensor:
         by_offset = torch.einsum("bhnd,hod->bhno", query, self.table)
-        return by_offset.gather(-1, self.index.expand(*query.shape[:2], -1, -1))  # B×heads×N×N
+        return by_offset.gather(-1, self.index.expand(*query.shape[:2], -1, -1))  # B×heads×N×axis
+
+
+def _outer_sum(rows: Tensor, columns: Tensor) -> Tensor:
+    return (rows[..., :, None] + columns[..., None, :]).flatten(-2)
 
 
 class RelativeAttention(nn.Module):
@@ -40,7 +45,9 @@ class RelativeAttention(nn.Module):
             self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
         )  # each B×heads×N×d
         query = query * query.shape[-1] ** -0.5
-        logits = sum((axis(query) for axis in self.offsets), query @ key.mT)
+        logits = query @ key.mT
+        if by_axis := [axis(query) for axis in self.offsets]:
+            logits = logits + reduce(_outer_sum, by_axis)
         out: Tensor = self.out((logits.softmax(-1) @ value).transpose(1, 2).flatten(2))
         return out
 
