@@ -54,7 +54,7 @@ def main(crops: Path, model: str = "default") -> None:
         for size, files in (("small", paths[:1000]), ("400x1000", large)):
             arrays = [np.asarray(Image.open(file)) for file in files]
             for kind, images in (("files", files), ("arrays", arrays)):
-                for count in (1, 32, 20_000 if size == "small" else 2_000):
+                for count in (1, 32, 20_000):
                     batch = list(islice(cycle(images), count))
                     job = {"": lambda batch=batch: embedder.embed(batch)}
                     seconds = side_by_side(job, 9 if count < 100 else 1)[""]

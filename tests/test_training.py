@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 from collections import Counter
 from functools import partial
 
@@ -27,6 +28,7 @@ from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.classifier import Classifier
 from passerby.training.distillation import Distilled
 from passerby.training.hardware import Hardware, choose_hardware
+from passerby.training.journal import Journal
 from passerby.training.loop import Trainer
 from passerby.training.muon import orthogonalise
 from passerby.training.objective import Supervised
@@ -112,12 +114,12 @@ def test_a_killed_command_resumes_exactly(tmp_path, drawn, cli):
 def test_a_run_refuses_another_sampler_and_names_all_its_hardware(
     tmp_path, drawn, cli, monkeypatch
 ):
-    command = "train", drawn, *tiny.flags("quick", "steps=2"), "--out", tmp_path, "--no-score"
+    flags = tiny.flags("quick", "steps=2", "checkpoint_seconds=0")
+    command = "train", drawn, *flags, "--out", tmp_path, "--no-score"
     with monkeypatch.context() as patch:
+        patch.setattr(Journal, "write", Mock(side_effect=KeyboardInterrupt))  # after a checkpoint
         patch.setattr(Hardware, "__str__", lambda _: "an earlier machine")
-        cli(*command, "--set", "mix_cameras=false")
-    for name in ("manifest.json", "model.onnx", "weights.safetensors"):
-        (tmp_path / name).unlink()
+        assert cli.run(*command, "--set", "mix_cameras=false") != 0
     assert "mix_cameras is False, not True" in cli.error(*command)
     resumed = cli.json(*command, "--set", "mix_cameras=false")
     assert resumed["training"]["hardware"].startswith("an earlier machine; CPU")

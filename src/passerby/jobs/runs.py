@@ -148,7 +148,7 @@ class Run:
                 "steps": trainer.journal.step,
                 "images": trainer.journal.images,
                 "minutes": round(trainer.journal.seconds / 60, 1),
-                "hardware": "; ".join(trainer.journal.hardware),
+                "hardware": "; ".join(trainer.journal.hardware) or str(trainer.hardware),
                 "processes": trainer.team.size,
             },
         )

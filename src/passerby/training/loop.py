@@ -75,7 +75,7 @@ class Trainer:
     def run(self, crops: Pixels) -> None:
         journal, interval = self.journal, self.recipe.checkpoint_seconds
         log.info(f"Training {self.recipe.name} on {self.hardware}.")
-        if str(self.hardware) not in journal.hardware:
+        if journal.progress < 1 and str(self.hardware) not in journal.hardware:
             journal.hardware.append(str(self.hardware))
         self.modules.train()
         started, saved = monotonic() - journal.seconds, journal.seconds
