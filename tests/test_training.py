@@ -4,9 +4,9 @@ import signal
 import subprocess
 import sys
 import time
-from unittest.mock import Mock
 from collections import Counter
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -116,10 +116,10 @@ def test_a_run_refuses_another_sampler_and_names_all_its_hardware(
 ):
     flags = tiny.flags("quick", "steps=2", "checkpoint_seconds=0")
     command = "train", drawn, *flags, "--out", tmp_path, "--no-score"
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Journal, "write", Mock(side_effect=KeyboardInterrupt))  # after a checkpoint
         patch.setattr(Hardware, "__str__", lambda _: "an earlier machine")
-        assert cli.run(*command, "--set", "mix_cameras=false") != 0
+        cli(*command, "--set", "mix_cameras=false")
     assert "mix_cameras is False, not True" in cli.error(*command)
     resumed = cli.json(*command, "--set", "mix_cameras=false")
     assert resumed["training"]["hardware"].startswith("an earlier machine; CPU")
