@@ -157,9 +157,14 @@ def test_the_accurate_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
     assert "Not stored" in cli.err
     gallery, crop = tmp_path / "site.gallery", min((drawn / "query").iterdir())
     with Gallery(gallery, "accurate") as opened:
-        opened.add(crop)
+        opened.add([crop, max((drawn / "query").iterdir())])
+        expected = opened.search(sighting=1)[0].threshold
+    with Gallery(gallery) as opened:
+        assert opened.search(sighting=1)[0].threshold == expected > 0
     assert "use --model accurate" in cli.error("search", crop, "--in", gallery)
     assert "(accurate)" in cli("info", gallery)
+    cli("reindex", gallery)
+    assert "(accurate), and is 76fb01ee2e7f (default)" in cli.err
     monkeypatch.chdir(tmp_path)
     shutil.copytree(runs("quick"), "accurate")
     assert Embedder("accurate").dimensions == 16  # the user's own folder comes first
@@ -174,7 +179,11 @@ def test_the_parity_check_fails_on_other_weights(runs, drawn):
 
 def test_int8_export(tmp_path, drawn, cli, embedder):
     assert "--crops" in cli.error("export", "default", "--out", tmp_path, "--int8")
-    result = cli.json("export", "default", "--out", tmp_path, "--int8", "--crops", drawn / "query")
+    options = "--int8", "--crops", drawn / "query", "--score", drawn
+    result = cli.json("export", "default", "--out", tmp_path, *options)
+    assert "only 8 crop(s)" in cli.err
+    assert "not fully measured" in cli.err  # too few pairs, so the earlier threshold stays
+    assert read_manifest(tmp_path).calibration == embedder.manifest.calibration
     assert result["precision"] == "int8"
     paths = sorted((drawn / "bounding_box_test").iterdir())
     assert (Embedder(tmp_path).embed(paths) * embedder.embed(paths)).sum(1).min() > 0.95

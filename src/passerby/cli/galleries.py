@@ -221,11 +221,18 @@ def retain(gallery: GalleryName, period: str, /, *, yes: Yes = False, json: Json
 def reindex(gallery: GalleryName, /, *, model: Model = "default", json: Json = False) -> None:
     """Move a gallery to another model, by embedding its sources again."""
     with open_gallery(gallery, model) as opened:
+        before = opened.fingerprint
         count = opened.reindex()
+        log.info(f"Its model was {_model_name(before)}, and is {_model_name(opened.fingerprint)}.")
     if json:
         print_json({"sightings": count})
     else:
         print(f"Sightings embedded again: {count:,}.")
+
+
+def _model_name(fingerprint: str) -> str:
+    name = bundled_name(fingerprint)
+    return fingerprint[:12] + (f" ({name})" if name else "")
 
 
 def info(
@@ -266,13 +273,12 @@ def info(
             }
         )
         return
-    name = bundled_name(fingerprint)
     print_table(
         [
             ["sightings", f"{sum(cameras.values()):,}"],
             *([f"  camera {name or '(none)'}", f"{n:,}"] for name, n in cameras.items()),
             ["retention", str(retention or "forever").removesuffix(", 0:00:00")],
-            ["model", fingerprint[:12] + (f" ({name})" if name else "")],
+            ["model", _model_name(fingerprint)],
         ]
     )
     if rows:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.images import ImageLike, Pixels
+from passerby.core.manifest import BUNDLED, bundled_name, read_manifest
 from passerby.core.times import Duration, Moment, as_datetime, seconds, timestamp
 from passerby.gallery.arguments import (
     Cameras,
@@ -358,9 +359,11 @@ class Gallery:
 
     def _threshold(self, settings: Settings) -> float | None:
         manifest = self.embedder.manifest
-        if manifest.calibration is None or manifest.fingerprint != settings["fingerprint"]:
-            return None
-        return gallery_threshold(manifest.calibration, settings["count"])
+        if manifest.fingerprint != settings["fingerprint"]:  # a search by sighting needs no model
+            if (name := bundled_name(settings["fingerprint"])) is None:
+                return None
+            manifest = read_manifest(BUNDLED / name)
+        return manifest.calibration and gallery_threshold(manifest.calibration, settings["count"])
 
     def _pair_threshold(self, given: float | None) -> float:
         if given is not None:

@@ -61,13 +61,13 @@ def store_calibration(calibration: Calibration, model: Path, copy: Path | None) 
 
 def measure(folder: Path, datasets: Sequence[Dataset], embed: Embed) -> Manifest:
     """Write a new model's scores into its manifest, and a threshold from the first set that can."""
-    manifest, embed = read_manifest(folder), remembering(embed)
+    manifest, embed, calibration = read_manifest(folder), remembering(embed), None
     for dataset in datasets:
         log.info(f"Scoring on {dataset.name}.")
         try:
             name = f"{dataset.name} (held-out people)" if dataset.held_out else dataset.name
             manifest.scores[name] = score(dataset, embed).as_dict()
-            if manifest.calibration is None:
+            if calibration is None:
                 calibration = calibrate_model(dataset, embed)
                 manifest = msgspec.structs.replace(manifest, calibration=calibration)
         except PasserbyError as error:  # the model is good, however little there is to test it on

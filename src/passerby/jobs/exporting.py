@@ -21,6 +21,7 @@ from passerby.pictures.people import draw_crop
 from passerby.runtime.embedder import Embedder
 
 CALIBRATION_CROPS = 300
+FEW_CROPS = 100
 
 
 def export_model(
@@ -39,6 +40,11 @@ def export_model(
     if crops:
         paths = find_images([crops])
         pictures = [*paths[:: -(-len(paths) // CALIBRATION_CROPS)]]
+        if int8 and len(paths) < FEW_CROPS:
+            log.warning(
+                f"The 8-bit ranges are set and checked on only {len(paths)} crop(s), so others "
+                f"may fit them less well: give {FEW_CROPS} or more."
+            )
     elif int8:
         raise PasserbyError("--int8 sets its ranges from real pictures: give --crops FOLDER.")
     else:
@@ -46,8 +52,6 @@ def export_model(
     network = load_network(folder)
     newly_mirrored = flip and not network.mirror
     same_output = source.precision == "fp32" and not int8 and not newly_mirrored
-    if newly_mirrored and source.calibration and not dataset:
-        log.info("Mirroring moves the scores, so the threshold is dropped: `calibrate` sets one.")
     network.mirror |= flip
     manifest = write_model(
         network,
@@ -59,6 +63,10 @@ def export_model(
         training=source.training,
         # Scores belong to the graph that they were measured with.
         scores=source.scores if same_output else {},
-        calibration=None if dataset or newly_mirrored else source.calibration,
+        calibration=None if newly_mirrored else source.calibration,
     )
-    return measure(out, [dataset], Embedder(out).embed) if dataset else manifest
+    if dataset:
+        manifest = measure(out, [dataset], Embedder(out).embed)
+    if source.calibration and not manifest.calibration:
+        log.info("Mirroring moves the scores, so the threshold is dropped: `calibrate` sets one.")
+    return manifest

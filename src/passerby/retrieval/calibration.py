@@ -36,7 +36,8 @@ def calibrate(
     if pairs * rate < FEWEST_FALSE_MATCHES or not same.any():
         raise PasserbyError(
             f"{pairs:,} pairs of different people and {same.sum():,} of the same cannot measure a "
-            f"false-match rate of {rate:g}: add people and pictures, or choose a higher rate."
+            f"false-match rate of {rate:g}: add people and pictures, or give "
+            "`passerby calibrate` a higher --false-match-rate."
         )
     reaching = np.append(different[::-1].cumsum()[::-1] / pairs, 0)
 
