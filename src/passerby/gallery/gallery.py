@@ -363,7 +363,9 @@ class Gallery:
             if (name := bundled_name(settings["fingerprint"])) is None:
                 return None
             manifest = read_manifest(BUNDLED / name)
-        return manifest.calibration and gallery_threshold(manifest.calibration, settings["count"])
+        if manifest.calibration is None:
+            return None
+        return gallery_threshold(manifest.calibration, settings["count"])
 
     def _pair_threshold(self, given: float | None) -> float:
         if given is not None:

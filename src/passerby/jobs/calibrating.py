@@ -59,9 +59,12 @@ def store_calibration(calibration: Calibration, model: Path, copy: Path | None) 
     log.info(f"Stored in {copy or model}.")
 
 
-def measure(folder: Path, datasets: Sequence[Dataset], embed: Embed) -> Manifest:
+def measure(
+    folder: Path, datasets: Sequence[Dataset], embed: Embed, recalibrate: bool = False
+) -> Manifest:
     """Write a new model's scores into its manifest, and a threshold from the first set that can."""
-    manifest, embed, calibration = read_manifest(folder), remembering(embed), None
+    manifest, embed = read_manifest(folder), remembering(embed)
+    calibration = None if recalibrate else manifest.calibration
     for dataset in datasets:
         log.info(f"Scoring on {dataset.name}.")
         try:

@@ -66,7 +66,7 @@ def export_model(
         calibration=None if newly_mirrored else source.calibration,
     )
     if dataset:
-        manifest = measure(out, [dataset], Embedder(out).embed)
+        manifest = measure(out, [dataset], Embedder(out).embed, recalibrate=True)
     if source.calibration and not manifest.calibration:
         log.info("Mirroring moves the scores, so the threshold is dropped: `calibrate` sets one.")
     return manifest
