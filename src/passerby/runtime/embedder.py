@@ -128,7 +128,7 @@ class Embedder:
     def embed_crop(self, crop: Pixels, flip: bool = False) -> Vectors:
         """The vector of a crop that already has the model's input size."""
         vector: Vectors = self.engine(crop)[0]
-        if flip:
+        if flip and not self.manifest.architecture.get("mirror"):  # or the graph has done it
             vector += self.engine(crop[:, ::-1])[0]
         length = np.sqrt(vector @ vector)  # again in fp32: bf16 leaves it up to 0.4% off
         if not 0 < length < np.inf:
