@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from passerby.core.images import Pixels
+from passerby.core.sampling import evenly
 from passerby.export.graph import FromPixels
 from passerby.models.network import Network
 
@@ -69,7 +70,7 @@ def _input_peaks(network: Network, crops: Pixels) -> dict[nn.Module, Tensor]:
 
     linear = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
     hooks = [layer.register_forward_pre_hook(note) for layer in linear]
-    FromPixels(network)(torch.from_numpy(np.array(crops[:: -(-len(crops) // MEASURED_CROPS)])))
+    FromPixels(network)(torch.from_numpy(np.array(crops[evenly(crops, MEASURED_CROPS)])))
     for hook in hooks:
         hook.remove()
     return peaks

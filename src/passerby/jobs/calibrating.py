@@ -20,6 +20,7 @@ from passerby.core.manifest import (
     read_weights,
 )
 from passerby.core.progress import log
+from passerby.core.sampling import evenly
 from passerby.datasets import Dataset
 from passerby.jobs.scoring import Embed, remembering, score
 from passerby.retrieval.calibration import MOST_PICTURES, calibrate
@@ -37,7 +38,7 @@ def calibrate_model(dataset: Dataset, embed: Embed, rate: float = FALSE_MATCH_RA
             f"{dataset.name} has no test people outside its training set to calibrate on: "
             "add some, or for data without a split give --holdout 1."
         )
-    crops = crops[:: -(-len(crops) // MOST_PICTURES)]
+    crops = crops[evenly(crops, MOST_PICTURES)]
     people, cameras = (
         np.unique(labels, return_inverse=True)[1]
         for labels in ([crop.person for crop in crops], [str(crop.camera) for crop in crops])

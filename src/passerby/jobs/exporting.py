@@ -13,6 +13,7 @@ from passerby.core.folders import find_images
 from passerby.core.images import ImageLike, load_crop
 from passerby.core.manifest import Manifest, check_vacant, model_folder, read_manifest
 from passerby.core.progress import log
+from passerby.core.sampling import evenly
 from passerby.datasets import read_dataset
 from passerby.export.folder import write_model
 from passerby.jobs.calibrating import measure
@@ -39,7 +40,7 @@ def export_model(
     pictures: list[ImageLike]
     if crops:
         paths = find_images([crops])
-        pictures = [*paths[:: -(-len(paths) // CALIBRATION_CROPS)]]
+        pictures = [*paths[evenly(paths, CALIBRATION_CROPS)]]
         if int8 and len(paths) < FEW_CROPS:
             log.warning(
                 f"The 8-bit ranges are set and checked on only {len(paths)} crop(s), so others "

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
+from passerby.core.sampling import evenly
 from passerby.models.network import Features
 from passerby.retrieval.clustering import OUTLIER, cluster
 from passerby.retrieval.similarity import Floats, unit_vectors
@@ -106,7 +107,7 @@ class Clustered(Objective):
 
 def _shortened(vectors: Floats) -> Floats:
     """Along the main directions only, which makes clustering many times faster."""
-    sample = torch.from_numpy(vectors[:: -(-len(vectors) // SAMPLED)])
+    sample = torch.from_numpy(vectors[evenly(vectors, SAMPLED)])
     torch.manual_seed(0)
     _, _, directions = torch.svd_lowrank(sample, min(DIRECTIONS, *sample.shape))
     return vectors @ directions.numpy()

@@ -11,6 +11,7 @@ from torch import Tensor
 from passerby.core.images import Pixels, load_crop
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import track
+from passerby.core.sampling import evenly
 from passerby.models.network import Network
 from passerby.retrieval.similarity import Floats
 from passerby.training.hardware import Hardware
@@ -38,7 +39,7 @@ def fit_projection(
     network: Network, crops: Pixels, hardware: Hardware, sightings: Integers
 ) -> None:
     if network.projection is not None:
-        sample = slice(None, None, -(-len(crops) // PROJECTION_CROPS))
+        sample = evenly(crops, PROJECTION_CROPS)
         network.projection.fit(
             describe(network, crops[sample], hardware),
             torch.from_numpy(sightings[sample]),
