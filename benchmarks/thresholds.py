@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import real_vectors
-from passerby.jobs.calibrating import FALSE_MATCH_RATE
+from passerby.evaluation.calibrating import FALSE_MATCH_RATE
 from passerby.retrieval.calibration import calibrate, gallery_threshold
 
 

@@ -13,7 +13,7 @@ from benchmarks.common import command, in_new_process, timed
 from passerby import Gallery
 from passerby.core.boxes import cut
 from passerby.gallery.records import Sighting
-from passerby.jobs.paths import visits
+from passerby.search.paths import visits
 from passerby.video.detections import mot_lines
 from passerby.video.frames import VideoFile
 from passerby.video.tracker import overlaps

@@ -10,7 +10,7 @@ from servers import running_server
 
 from passerby import Embedder, Gallery
 from passerby.cli import main
-from passerby.pictures.people import draw_dataset
+from passerby.datasets.drawn import draw_dataset
 
 
 @pytest.fixture(scope="session")

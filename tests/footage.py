@@ -6,7 +6,7 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from passerby.pictures.people import draw_figure
+from passerby.datasets.drawn import draw_figure
 
 SIZE, FPS = (400, 240), 10
 # (person, first frame, last frame, left at the first, left at the last). 1 and 2 cross; 1 returns.

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from passerby.pictures.sheet import COLOURS
+from passerby.visualisation.sheet import COLOURS
 
 
 @pytest.fixture

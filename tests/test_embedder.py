@@ -12,7 +12,7 @@ from PIL import Image
 from passerby import UnreadableImageError
 from passerby.core.hub import cached_first
 from passerby.core.manifest import BUNDLED
-from passerby.pictures.people import draw_crop
+from passerby.datasets.drawn import draw_crop
 
 CROPS = [draw_crop(person) for person in range(7)]
 

@@ -9,9 +9,9 @@ import torch
 
 from passerby import Embedder, Gallery
 from passerby.core.images import load_crop
+from passerby.datasets.drawn import draw_crop
 from passerby.export.graph import FromPixels
 from passerby.models.weights import load_network
-from passerby.pictures.people import draw_crop
 
 
 @pytest.fixture

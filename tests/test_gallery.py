@@ -15,7 +15,7 @@ from PIL import Image
 
 from passerby import Embedder, Gallery, PasserbyError
 from passerby.core.manifest import DEFAULT, fingerprint, read_manifest
-from passerby.pictures.people import draw_crop
+from passerby.datasets.drawn import draw_crop
 from passerby.retrieval.calibration import gallery_threshold
 from passerby.retrieval.similarity import unit_vectors
 
@@ -240,8 +240,8 @@ def test_a_reindex_that_cannot_finish_changes_nothing(location, gallery, crops, 
 def test_readers_work_while_a_writer_does(location, gallery, embedder):
     vectors = add_random(gallery, 20)
     with Gallery(location, embedder) as reader:
-        with gallery.ledger.writing():
-            gallery.ledger.erase(gallery.ledger.store.older_than(np.inf)[:5], "forget")
+        with gallery.transactions.writing():
+            gallery.transactions.erase(gallery.transactions.store.older_than(np.inf)[:5], "forget")
             assert len(reader.search(vectors=vectors[0], top=50)) == 20
         assert len(reader.search(vectors=vectors[0], top=50)) == 15
         assert [entry.action for entry in reader.log()].count("search") == 2
@@ -259,8 +259,8 @@ def test_writers_at_once_double_nothing(location, crops, embedder):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_random_operations_match_a_dictionary(gallery, seed, monkeypatch):
-    monkeypatch.setattr("passerby.gallery.blocks.BLOCK", 8)
-    monkeypatch.setattr("passerby.gallery.blocks.BLOCKS_PER_THREAD", 1)
+    monkeypatch.setattr("passerby.gallery.int8_index.BLOCK", 8)
+    monkeypatch.setattr("passerby.gallery.int8_index.BLOCKS_PER_THREAD", 1)
     random, model = np.random.default_rng(seed), {}
     for _ in range(40):
         names = [f"s{n}" for n in random.integers(0, 40, random.integers(1, 15))]

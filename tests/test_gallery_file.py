@@ -15,9 +15,9 @@ import pytest
 
 from passerby import Gallery, PasserbyError
 from passerby.core.errors import StorageError
-from passerby.gallery.blocks import quantise
+from passerby.datasets.drawn import draw_crop
+from passerby.gallery.int8_index import quantise
 from passerby.gallery.sqlite import SqliteStore
-from passerby.pictures.people import draw_crop
 from passerby.retrieval.similarity import unit_vectors
 
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -186,7 +186,7 @@ def test_other_files_are_refused_and_left_alone(path, embedder):
 
 
 def test_a_newer_format_is_refused(path, embedder):
-    with Gallery(path, embedder) as gallery, gallery.ledger.writing():
-        gallery.ledger.store.set(format_version=2)
+    with Gallery(path, embedder) as gallery, gallery.transactions.writing():
+        gallery.transactions.store.set(format_version=2)
     with pytest.raises(PasserbyError, match="newer release"):
         Gallery(path, embedder)

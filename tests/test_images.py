@@ -8,7 +8,7 @@ from passerby import UnreadableImageError
 from passerby.core import images
 from passerby.core.folders import find_images
 from passerby.core.images import load_crop
-from passerby.pictures.people import draw_crop
+from passerby.datasets.drawn import draw_crop
 
 SIZE = (128, 64)
 CLEAN = draw_crop(1)

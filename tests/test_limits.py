@@ -12,7 +12,7 @@ import pytest
 from passerby.core.files import MAX_ROWS, MAX_TABLE_BYTES
 from passerby.core.images import MAX_FILE_BYTES
 from passerby.core.manifest import DEFAULT, MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
-from passerby.pictures.people import draw_crop
+from passerby.datasets.drawn import draw_crop
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 

@@ -22,7 +22,7 @@ from passerby.export.parity import check_parity
 from passerby.export.rewrites import for_int8
 from passerby.models import build
 from passerby.models.weights import load_network
-from passerby.runtime.batching import BatchingEngine
+from passerby.runtime.torch_engine import TorchEngine
 
 
 @pytest.fixture(scope="module")
@@ -64,16 +64,16 @@ def test_a_gpu_is_used_when_there_is_one(runs, drawn, monkeypatch):
         Embedder(folder, device="cuda")
     monkeypatch.setattr("passerby.runtime.embedder.cuda_available", lambda: True)
     monkeypatch.setattr(
-        "passerby.runtime.batching.BatchingEngine",
-        lambda folder, device, *rest: BatchingEngine(folder, "cpu", *rest),
+        "passerby.runtime.torch_engine.TorchEngine",
+        lambda folder, device, *rest: TorchEngine(folder, "cpu", *rest),
     )
     assert Embedder().device == "cpu"  # int8
     embedder = Embedder(folder)
     together = embedder.embed(paths)
-    assert isinstance(embedder.engine, BatchingEngine)
+    assert isinstance(embedder.engine, TorchEngine)
     assert np.allclose(together, expected, atol=1e-4)
     assert np.allclose(embedder.embed(paths[5]), together[5], atol=1e-6)
-    monkeypatch.setattr(BatchingEngine, "_embed", lambda *_: 1 / 0)
+    monkeypatch.setattr(TorchEngine, "_embed", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         embedder.embed(paths)
 

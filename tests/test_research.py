@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 
 from passerby import Embedder
 from passerby.datasets import read_dataset
-from passerby.jobs.ablating import ablate
-from passerby.pictures.people import draw_crop
+from passerby.datasets.drawn import draw_crop
+from passerby.experiments.ablating import ablate
 from passerby.retrieval.clustering import cluster
 from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.occlusion import occlusion_map
@@ -95,7 +95,7 @@ def test_adapting_resumes_exactly_and_gives_a_model(cli, unlabelled, tmp_path, m
     step = Trainer._step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            Trainer, "_step", lambda t, *batch: step(t, *batch) if t.journal.step < 2 else 1 / 0
+            Trainer, "_step", lambda t, *batch: step(t, *batch) if t.state.step < 2 else 1 / 0
         )
         cli(*command, tmp_path / "broken")
     cli(*command, tmp_path / "broken")

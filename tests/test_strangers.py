@@ -14,8 +14,8 @@ from PIL import Image
 
 from passerby import Embedder, Gallery, PasserbyError
 from passerby.core.manifest import DEFAULT, WEIGHTS, fingerprint, read_manifest
+from passerby.datasets.drawn import draw_crop
 from passerby.models.weights import load_network
-from passerby.pictures.people import draw_crop
 
 
 @pytest.fixture

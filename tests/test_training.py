@@ -19,23 +19,23 @@ from safetensors.torch import load_file
 
 from passerby import PasserbyError, evaluate
 from passerby.datasets import read_dataset
-from passerby.jobs.training import numbered
+from passerby.datasets.drawn import draw_crop
+from passerby.experiments.training import numbered
 from passerby.models import build
 from passerby.models.projection import Projection
-from passerby.pictures.people import draw_crop
 from passerby.training import augment
 from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.classifier import Classifier
 from passerby.training.distillation import Distilled
 from passerby.training.hardware import Hardware, choose_hardware
-from passerby.training.journal import Journal
 from passerby.training.loop import Trainer
 from passerby.training.muon import orthogonalise
 from passerby.training.objective import Supervised
 from passerby.training.optimisers import rate_factor
-from passerby.training.recipe import Augmentation, override
-from passerby.training.recipes import RECIPES
+from passerby.training.presets import RECIPES
+from passerby.training.run_state import RunState
 from passerby.training.sampler import epoch_batches, people_per_batch
+from passerby.training.settings import Augmentation, override
 
 LABELS = np.arange(48) // 8
 
@@ -80,7 +80,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, name, stop)
     step = Trainer._step
 
     def interrupted(self, *batch):
-        if self.journal.step == stop:
+        if self.state.step == stop:
             raise KeyboardInterrupt
         return step(self, *batch)
 
@@ -88,7 +88,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, name, stop)
         patch.setattr(Trainer, "_step", interrupted)
         run(trainer(tmp_path / "broken", name, *changes))
     resumed = trainer(tmp_path / "broken", name, *changes)
-    assert resumed.journal.step == stop
+    assert resumed.state.step == stop
     run(resumed)
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
 
@@ -117,7 +117,7 @@ def test_a_run_refuses_another_sampler_and_names_all_its_hardware(
     flags = tiny.flags("quick", "steps=2", "checkpoint_seconds=0")
     command = "train", drawn, *flags, "--out", tmp_path, "--no-score"
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Journal, "write", Mock(side_effect=KeyboardInterrupt))  # after a checkpoint
+        patch.setattr(RunState, "write", Mock(side_effect=KeyboardInterrupt))  # after a checkpoint
         patch.setattr(Hardware, "__str__", lambda _: "an earlier machine")
         cli(*command, "--set", "mix_cameras=false")
     assert "mix_cameras is False, not True" in cli.error(*command)
@@ -128,7 +128,7 @@ def test_a_run_refuses_another_sampler_and_names_all_its_hardware(
 def test_the_loss_falls_and_frozen_parts_stay(tmp_path):
     fresh = trainer(tmp_path, "quick", "steps=30")
     stem = fresh.network.stem[0].weight.clone()
-    rows = run(fresh).journal.rows
+    rows = run(fresh).state.rows
     assert rows[-1]["loss"] < rows[0]["loss"] / 2
     assert torch.equal(fresh.network.stem[0].weight, stem)
 
@@ -144,15 +144,15 @@ def test_heads_without_a_loss_stay_as_they_are(tmp_path):
 def test_minutes_fit_the_whole_schedule(tmp_path, monkeypatch):
     ticks = iter(range(10_000))
     monkeypatch.setattr("passerby.training.loop.monotonic", lambda: next(ticks))
-    journal = run(trainer(tmp_path, "quick", "minutes=0.5", "epochs=1000")).journal
-    assert 30 <= journal.seconds <= 32
-    assert journal.rows[-1]["lr"] < max(row["lr"] for row in journal.rows) / 10
+    state = run(trainer(tmp_path, "quick", "minutes=0.5", "epochs=1000")).state
+    assert 30 <= state.seconds <= 32
+    assert state.rows[-1]["lr"] < max(row["lr"] for row in state.rows) / 10
 
 
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     poisoned = trainer(tmp_path, "quick", "checkpoint_seconds=0")
     poisoned.network.widen.register_forward_hook(
-        lambda module, inputs, output: output * (torch.nan if poisoned.journal.step == 2 else 1)
+        lambda module, inputs, output: output * (torch.nan if poisoned.state.step == 2 else 1)
     )
     with pytest.raises(PasserbyError, match="NaN or infinite at step 3"):
         run(poisoned)

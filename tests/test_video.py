@@ -11,8 +11,8 @@ import transformers
 from PIL import Image
 
 from passerby import Gallery, PasserbyError
+from passerby.datasets.drawn import draw_crop
 from passerby.gallery import videos
-from passerby.pictures.people import draw_crop
 from passerby.retrieval.linking import Span, link
 from passerby.retrieval.similarity import unit_vectors
 from passerby.video.detections import MotFile, mot_lines

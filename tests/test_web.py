@@ -15,7 +15,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from passerby import Gallery
-from passerby.pictures.people import draw_crop
+from passerby.datasets.drawn import draw_crop
 from passerby.web.api import MAX_REQUEST_BYTES
 
 MARKUP = "<img src=x onerror=document.title='run'>"

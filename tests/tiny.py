@@ -1,7 +1,7 @@
 """Networks and recipes small enough to train in a test, with no download."""
 
-from passerby.training.recipe import override
-from passerby.training.recipes import RECIPES
+from passerby.training.presets import RECIPES
+from passerby.training.settings import override
 
 TINY_VIT = ["model.backbone=vit_tiny_patch16_224", "model.depth=4"]
 MODELS = {

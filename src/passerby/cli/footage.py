@@ -39,8 +39,8 @@ def detect(
     sheet
         Also save their crops, as .png or .jpg.
     """
-    from passerby.jobs.picking import people_in, scene
-    from passerby.jobs.sheets import check_sheet, save_people
+    from passerby.search.picking import people_in, scene
+    from passerby.search.sheets import check_sheet, save_people
 
     if sheet:
         check_sheet(sheet, 1, 1, [picture])
@@ -89,8 +89,8 @@ def link(
     csv
         Print the result as CSV.
     """
-    from passerby.jobs.paths import save_mot, save_timeline, visits
-    from passerby.jobs.sheets import check_sheet
+    from passerby.search.paths import save_mot, save_timeline, visits
+    from passerby.search.sheets import check_sheet
 
     check_one_format(csv, json)
     if timeline:

@@ -74,7 +74,7 @@ def index(
     """
     from dataclasses import asdict
 
-    from passerby.jobs import indexing
+    from passerby.gallery import indexing
 
     sources = indexing.plan(paths, camera, time, detections, fps)
     if detector and (detections or not any(source.footage for source in sources)):
@@ -160,7 +160,7 @@ def forget(
             note_unknown_cameras(opened, camera)
         _show(opened, ids)
         if sheet and ids:
-            from passerby.jobs.sheets import save_sightings
+            from passerby.search.sheets import save_sightings
 
             save_sightings(opened, ids, sheet)
         if ids and not preview and not yes:

@@ -12,7 +12,7 @@ from passerby.datasets import HOLDOUT, Dataset, read_dataset
 
 
 def _test_data(data: Path, holdout: float, manifest: Manifest) -> Dataset:
-    from passerby.jobs.scoring import unseen_by
+    from passerby.evaluation.scoring import unseen_by
 
     dataset = read_dataset(data, holdout)
     if not dataset.query and not dataset.gallery:  # too few people to hold some out
@@ -46,7 +46,7 @@ def evaluate(
     ap
         How average precision is summed. Market-1501's MATLAB code uses trapezoid.
     """
-    from passerby.jobs.scoring import score
+    from passerby.evaluation.scoring import score
     from passerby.runtime.embedder import Embedder
 
     embedder = Embedder(model)
@@ -84,7 +84,7 @@ def calibrate(
     """
     import msgspec
 
-    from passerby.jobs.calibrating import calibrate_model, store_calibration
+    from passerby.evaluation.calibrating import calibrate_model, store_calibration
     from passerby.runtime.embedder import Embedder
 
     embedder = Embedder(model)

@@ -36,7 +36,7 @@ def adapt(
     minutes
         Fit the schedule to this much training time.
     """
-    from passerby.jobs import adapting
+    from passerby.experiments import adapting
 
     timed = () if minutes is None else (f"minutes={minutes}",)
     if manifest := adapting.adapt(folder, out, model, (*settings, *timed)):
@@ -76,7 +76,7 @@ def ablate(
     seeds
         Runs for each row.
     """
-    from passerby.jobs import ablating
+    from passerby.experiments import ablating
 
     dataset = read_dataset(data, holdout)
     if validate:
@@ -110,12 +110,12 @@ def explain(
         A model folder, or 'default'. Repeat for several side by side.
     """
     from passerby.core.folders import find_images
-    from passerby.jobs.sheets import check_sheet
-    from passerby.pictures.heat import overlay
-    from passerby.pictures.saving import save_picture
-    from passerby.pictures.sheet import Tile, tile_sheet
     from passerby.runtime.embedder import Embedder
     from passerby.runtime.occlusion import occlusion_map
+    from passerby.search.sheets import check_sheet
+    from passerby.visualisation.heat import overlay
+    from passerby.visualisation.saving import save_picture
+    from passerby.visualisation.sheet import Tile, tile_sheet
 
     paths = find_images(images)
     check_sheet(out, len(paths), len(model), paths)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from passerby.cli.output import print_csv, print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from passerby.jobs.searching import Result
+    from passerby.search.searching import Result
 
 SAME_ID = {True: "same", False: "other", None: ""}
 

@@ -37,7 +37,7 @@ def demo(
     out
         The folder for the drawings and the sheet.
     """
-    from passerby.pictures.people import draw_dataset
+    from passerby.datasets.drawn import draw_dataset
 
     draw_dataset(out, train=0, test=24, cameras=4, shots=1)
     queries = sorted((out / "query").glob("000[1-5]_*.jpg"))
@@ -94,10 +94,10 @@ def search(
     """
     from passerby.core.folders import IMAGE_SUFFIXES, find_images, is_video
     from passerby.core.images import ImageLike
-    from passerby.jobs import picking
-    from passerby.jobs.searching import make_queries, search_folder, search_gallery
-    from passerby.jobs.sheets import check_sheet, save_results
     from passerby.runtime.embedder import Embedder
+    from passerby.search import picking
+    from passerby.search.searching import make_queries, search_folder, search_gallery
+    from passerby.search.sheets import check_sheet, save_results
 
     paths, sightings = find_images(queries or []), sighting or []
     if not paths and not sightings:
@@ -164,8 +164,8 @@ def embed(
 
     from passerby.core.files import replacing
     from passerby.core.folders import find_images
-    from passerby.jobs.searching import embed_readable
     from passerby.runtime.embedder import Embedder
+    from passerby.search.searching import embed_readable
 
     if out.suffix != ".npz":
         raise PasserbyError(f"Cannot write vectors to {out}: end its name with .npz.")

@@ -46,7 +46,7 @@ def train(
     no_score
         Stop once the model is exported.
     """
-    from passerby.jobs import training
+    from passerby.experiments import training
 
     datasets = [read_dataset(path, holdout) for path in dict.fromkeys(data)]
     if validate:
@@ -76,8 +76,8 @@ def recipes(name: str | None = None, /, *, json: Json = False) -> None:
     name
         The recipe whose settings to show. As JSON, they are a file for `train --recipe`.
     """
-    from passerby.training.recipe import as_fields, flatten
-    from passerby.training.recipes import RECIPES, load_recipe
+    from passerby.training.presets import RECIPES, load_recipe
+    from passerby.training.settings import as_fields, flatten
 
     if json:
         print_json(as_fields(load_recipe(name)) if name else list(RECIPES))
@@ -119,7 +119,7 @@ def export(
     flip
         Average with the mirror image inside the graph: more accurate, at half the speed.
     """
-    from passerby.jobs.exporting import export_model
+    from passerby.experiments.exporting import export_model
 
     manifest = export_model(model, out, int8, crops, score, flip)
     if json:

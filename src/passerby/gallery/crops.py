@@ -21,9 +21,9 @@ from passerby.core.images import ImageLike, Pixels, describe, load_crop, open_cr
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import track
 from passerby.datasets.names import parse_name
-from passerby.gallery.ledger import Ledger
 from passerby.gallery.records import Entry, Indexed, is_storable
 from passerby.gallery.store import CHUNK
+from passerby.gallery.transactions import Transactions
 from passerby.runtime.embedder import snapshot
 
 THUMBNAIL = (128, 64)
@@ -60,14 +60,14 @@ def make_thumbnail(crop: Pixels) -> bytes:
 
 
 def index_crops(
-    ledger: Ledger, images: Iterable[ImageLike], total: int, options: Options
+    transactions: Transactions, images: Iterable[ImageLike], total: int, options: Options
 ) -> Indexed:
     report = Indexed()
 
     def embed(job: Job) -> Entry | UnreadableImageError | None:
         try:
             return (
-                _entry(ledger, job, options)
+                _entry(transactions, job, options)
                 if job.earlier is None or _changed(job, options)
                 else None
             )
@@ -76,7 +76,9 @@ def index_crops(
 
     batch: list[Entry] = []
     committed = time.monotonic()
-    results = ordered_map(embed, _jobs(ledger, images), ledger.embedder.workers, ahead=64)
+    results = ordered_map(
+        embed, _jobs(transactions, images), transactions.embedder.workers, ahead=64
+    )
     for result in track(results, "Indexing", total):
         if result is None:
             report.unchanged += 1
@@ -85,30 +87,30 @@ def index_crops(
         else:
             batch.append(result)
         if len(batch) >= COMMIT_EVERY or (batch and time.monotonic() - committed > COMMIT_SECONDS):
-            commit(ledger, batch, report)
+            commit(transactions, batch, report)
             batch, committed = [], time.monotonic()
     if batch:
-        commit(ledger, batch, report)
+        commit(transactions, batch, report)
     return report
 
 
-def commit(ledger: Ledger, batch: list[Entry], report: Indexed) -> list[int]:
+def commit(transactions: Transactions, batch: list[Entry], report: Indexed) -> list[int]:
     """Each entry takes the place of what its source had, so nothing is ever doubled."""
-    with ledger.writing() as settings:
-        ledger.check_model(settings)
-        cutoff = ledger.cutoff(settings)
+    with transactions.writing() as settings:
+        transactions.check_model(settings)
+        cutoff = transactions.cutoff(settings)
         latest = {entry.source: entry for entry in batch}
         kept = [entry for entry in latest.values() if cutoff is None or entry.time >= cutoff]
-        earlier = ledger.store.of_sources([entry.source for entry in kept])
+        earlier = transactions.store.of_sources([entry.source for entry in kept])
         # Another indexer may have stored the same file meanwhile. Its sighting keeps its id.
-        stored = ledger.store.entries([number for number, _ in earlier]).values()
+        stored = transactions.store.entries([number for number, _ in earlier]).values()
         same = {
             e.source for e in stored if e.details.get("stamp") and e[:5] == latest[e.source][:5]
         }
         earlier = [(number, source) for number, source in earlier if source not in same]
         kept = [entry for entry in kept if entry.source not in same]
-        ledger.erase([number for number, _ in earlier], "replace")
-        ids = ledger.insert(kept)
+        transactions.erase([number for number, _ in earlier], "replace")
+        ids = transactions.insert(kept)
     replaced = len({source for _, source in earlier})
     report.added += len(kept) - replaced
     report.replaced += replaced
@@ -117,7 +119,7 @@ def commit(ledger: Ledger, batch: list[Entry], report: Indexed) -> list[int]:
     return ids
 
 
-def _jobs(ledger: Ledger, images: Iterable[ImageLike]) -> Iterator[Job]:
+def _jobs(transactions: Transactions, images: Iterable[ImageLike]) -> Iterator[Job]:
     real_folder = lru_cache(maxsize=256)(os.path.realpath)
 
     def locate(image: ImageLike) -> Job:
@@ -139,9 +141,11 @@ def _jobs(ledger: Ledger, images: Iterable[ImageLike]) -> Iterator[Job]:
         # Files are looked up many at a time. Pictures in memory may be large, so they go singly.
         jobs = [first, *islice(located, CHUNK - 1 if first.source else 0)]
         sources = [job.source for job in jobs if job.source and is_storable(job.source)]
-        with ledger.reading() as settings:
-            ledger.check_model(settings)
-            stored = ledger.store.entries([n for n, _ in ledger.store.of_sources(sources)])
+        with transactions.reading() as settings:
+            transactions.check_model(settings)
+            stored = transactions.store.entries(
+                [n for n, _ in transactions.store.of_sources(sources)]
+            )
         earlier = {entry.source: entry for entry in stored.values()}
         yield from (job._replace(earlier=earlier.get(job.source or "")) for job in jobs)
 
@@ -156,10 +160,10 @@ def _changed(job: Job, options: Options) -> bool:
     )
 
 
-def _entry(ledger: Ledger, job: Job, options: Options) -> Entry:
+def _entry(transactions: Transactions, job: Job, options: Options) -> Entry:
     if job.source and not is_storable(job.source):
         raise UnreadableImageError(describe(job.image), "its name is not valid Unicode; rename it")
-    crop, picture = open_crop(job.image, ledger.embedder.manifest.input_size)
+    crop, picture = open_crop(job.image, transactions.embedder.manifest.input_size)
     source, camera, label, taken = job.source, options.camera, options.label, options.time
     if source is None:
         content = hashlib.sha256(crop.tobytes() + repr((camera, taken)).encode())
@@ -173,7 +177,7 @@ def _entry(ledger: Ledger, job: Job, options: Options) -> Entry:
     if taken is None:
         taken = _exif_time(picture) or (job.stamp[1] / 1e9 if job.stamp else time.time())
     thumbnail = make_thumbnail(crop) if options.thumbnails else None
-    vector = ledger.embedder.embed_crop(crop)
+    vector = transactions.embedder.embed_crop(crop)
     return Entry(source, camera, label, taken, {"stamp": job.stamp}, vector, thumbnail)
 
 

@@ -27,7 +27,6 @@ from passerby.gallery.arguments import (
     with_folders_opened,
 )
 from passerby.gallery.crops import commit, index_crops
-from passerby.gallery.ledger import Ledger, Settings
 from passerby.gallery.matching import alike, best_scores, stored_vectors
 from passerby.gallery.records import (
     Box,
@@ -41,6 +40,7 @@ from passerby.gallery.records import (
     sighting_fields,
 )
 from passerby.gallery.reindexing import reindex
+from passerby.gallery.transactions import Settings, Transactions
 from passerby.retrieval.calibration import gallery_threshold
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder, Images, as_many
@@ -58,8 +58,8 @@ class Gallery:
         self, location: StrPath, model: StrPath | Embedder | None = None, *, create: bool = True
     ) -> None:
         self.embedder = model if isinstance(model, Embedder) else Embedder(model)
-        self.ledger = Ledger(location, self.embedder, create)
-        self._store = self.ledger.store
+        self.transactions = Transactions(location, self.embedder, create)
+        self._store = self.transactions.store
         self.name = self._store.name
 
     def __enter__(self) -> Self:
@@ -69,10 +69,10 @@ class Gallery:
         self.close()
 
     def close(self) -> None:
-        self.ledger.close()
+        self.transactions.close()
 
     def __len__(self) -> int:
-        with self.ledger.reading() as settings:
+        with self.transactions.reading() as settings:
             return int(settings["count"])
 
     def add(
@@ -93,7 +93,10 @@ class Gallery:
         if isinstance(many, Sized):
             pictures = list(pictures)
         return index_crops(
-            self.ledger, pictures, len(pictures) if isinstance(pictures, Sized) else 0, options
+            self.transactions,
+            pictures,
+            len(pictures) if isinstance(pictures, Sized) else 0,
+            options,
         )
 
     def add_video(
@@ -114,7 +117,7 @@ class Gallery:
         from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
 
         options = as_options(camera, label, time, thumbnails)
-        return index_video(self.ledger, Path(path), detections, fps, options)
+        return index_video(self.transactions, Path(path), detections, fps, options)
 
     def add_vectors(
         self,
@@ -159,7 +162,7 @@ class Gallery:
             for row, source in enumerate(sources)
         ]
         report = Indexed()
-        commit(self.ledger, entries, report)
+        commit(self.transactions, entries, report)
         return report
 
     def search(
@@ -186,14 +189,14 @@ class Gallery:
             raise PasserbyError(f"top is {top}: give a number from 1 to {MOST_MATCHES:,}.")
         own, rejected = as_ids(sighting), as_ids(reject)
         given = self._embed_query(images, vectors)
-        with self.ledger.reading() as settings:
+        with self.transactions.reading() as settings:
             if given:
-                self.ledger.check_model(settings)
-            scope = as_scope(camera, since, until, self.ledger.cutoff(settings))
+                self.transactions.check_model(settings)
+            scope = as_scope(camera, since, until, self.transactions.cutoff(settings))
             ranked = best_scores(self._store, given, own, rejected, scope, top, rerank, expand)
             entries = self._store.entries(list(ranked))
             threshold = self._threshold(settings)
-        self.ledger.note_search(len(ranked))
+        self.transactions.note_search(len(ranked))
         return [
             Match(
                 **sighting_fields(number, entries[number]),
@@ -225,8 +228,8 @@ class Gallery:
         examples = self._embed_query(like, None)
         if like is None and min_score is not None:
             raise PasserbyError("A minimum score needs a picture to compare with: give --like.")
-        with self.ledger.reading() as settings:
-            scope = as_scope(camera, since, until, self.ledger.cutoff(settings))
+        with self.transactions.reading() as settings:
+            scope = as_scope(camera, since, until, self.transactions.cutoff(settings))
             if older_than is not None:
                 limit = clock.time() - seconds(older_than)
                 scope = scope._replace(
@@ -243,9 +246,9 @@ class Gallery:
             ids = sorted(found if sighting is None else found & set(as_ids(sighting)))
             if like is None:
                 return ids
-            self.ledger.check_model(settings)
+            self.transactions.check_model(settings)
             ids = alike(self._store, ids, examples, self._pair_threshold(min_score))
-        self.ledger.note_search(len(ids))
+        self.transactions.note_search(len(ids))
         return ids
 
     def forget(self, sighting: Ids | None = None, **conditions: Any) -> int:
@@ -258,13 +261,13 @@ class Gallery:
             raise PasserbyError(
                 "Say what to forget: sighting, source, label, camera, age or likeness."
             )
-        with self.ledger.writing():
-            return self.ledger.erase(ids, "forget")
+        with self.transactions.writing():
+            return self.transactions.erase(ids, "forget")
 
     def get(self, sighting: Ids) -> list[Sighting]:
         """Those of the sightings that exist, in the order given."""
         ids = as_ids(sighting)
-        with self.ledger.reading():
+        with self.transactions.reading():
             entries = self._store.entries(ids)
         return [
             Sighting(**sighting_fields(number, entries[number]))
@@ -276,9 +279,9 @@ class Gallery:
         """Group sightings into people, each in order of time. Two in one frame never join."""
         from passerby.retrieval.linking import Span, link
 
-        with self.ledger.reading() as settings:
+        with self.transactions.reading() as settings:
             if min_score is None:
-                self.ledger.check_model(settings)
+                self.transactions.check_model(settings)
             found = sorted(
                 self._store.entries(as_ids(sighting)).items(), key=lambda e: (e[1].time, e[0])
             )
@@ -298,14 +301,14 @@ class Gallery:
         """The whole frame or picture that a sighting came from, if its file is unchanged."""
         from passerby.gallery.videos import whole_frame
 
-        with self.ledger.reading():
+        with self.transactions.reading():
             stored_vectors(self._store, as_ids(sighting))
             entry = self._store.entries([sighting])[sighting]
         return whole_frame(entry)
 
     def cameras(self) -> dict[str | None, int]:
         """How many sightings each camera has."""
-        with self.ledger.reading():
+        with self.transactions.reading():
             rows = self._store.query(
                 f"SELECT camera, count(*) FROM {self._store.NAMES} GROUP BY camera"
             )
@@ -314,24 +317,24 @@ class Gallery:
     @property
     def fingerprint(self) -> str:
         """Of the model that made the stored vectors."""
-        with self.ledger.reading() as settings:
+        with self.transactions.reading() as settings:
             return str(settings["fingerprint"])
 
     @property
     def retention(self) -> timedelta | None:
         """Sightings older than this are erased whenever the gallery is opened or used."""
-        with self.ledger.reading() as settings:
+        with self.transactions.reading() as settings:
             return timedelta(seconds=settings["retention"]) if settings["retention"] else None
 
     @retention.setter
     def retention(self, period: Duration | None) -> None:
-        with self.ledger.writing():
+        with self.transactions.writing():
             self._store.set(retention=None if period is None else seconds(period))
 
     def log(self, last: int = 1000) -> list[LogEntry]:
         """When searches and erasures happened, oldest first, and how many sightings each met."""
-        self.ledger.flush_log()
-        with self.ledger.reading():
+        self.transactions.flush_log()
+        with self.transactions.reading():
             rows = self._store.query(
                 "SELECT * FROM passerby_log ORDER BY time DESC LIMIT ?", [last]
             )
@@ -341,7 +344,7 @@ class Gallery:
 
     def reindex(self) -> int:
         """Embed every sighting again with this object's model, which becomes the gallery's."""
-        return reindex(self.ledger)
+        return reindex(self.transactions)
 
     def _embed_query(self, images: Images | None, vectors: ArrayLike | None) -> list[Floats]:
         examples = [] if images is None else list(self.embedder.embed(images))

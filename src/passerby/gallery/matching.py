@@ -1,4 +1,4 @@
-"""Scoring stored sightings against a person. Call these inside `Ledger.reading`."""
+"""Scoring stored sightings against a person. Call these inside `Transactions.reading`."""
 
 from collections.abc import Sequence
 

@@ -11,21 +11,21 @@ from passerby.core.images import load_crop
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import log, track
 from passerby.gallery.crops import file_stamp
-from passerby.gallery.ledger import Ledger
 from passerby.gallery.records import Entry, Scope
 from passerby.gallery.store import chunks
+from passerby.gallery.transactions import Transactions
 from passerby.retrieval.similarity import Floats
 
 
-def reindex(ledger: Ledger) -> int:
+def reindex(transactions: Transactions) -> int:
     """All or nothing. Ids, names and times stay; the gallery stays usable until the last step."""
-    embedder, store = ledger.embedder, ledger.store
-    with ledger.reading():
+    embedder, store = transactions.embedder, transactions.store
+    with transactions.reading():
         ids = store.select(Scope())
 
     def entries() -> Iterator[tuple[int, Entry]]:
         for chunk in chunks(ids):
-            with ledger.reading():
+            with transactions.reading():
                 found = store.entries(chunk)
             yield from found.items()
 
@@ -52,15 +52,15 @@ def reindex(ledger: Ledger) -> int:
         rows[number], vectors[row] = row, vector
         from_thumbnails += from_thumbnail
 
-    with ledger.writing():
+    with transactions.writing():
         present = store.select(Scope())
         if not rows.keys() >= set(present):
             raise PasserbyError(
                 "Sightings were added meanwhile: stop the indexing and run this again."
             )
         store.replace_vectors(present, vectors[[rows[number] for number in present]])
-        ledger.adopt_model()
-        ledger.note_erasure("reindex", len(present))
+        transactions.adopt_model()
+        transactions.note_erasure("reindex", len(present))
     if from_thumbnails:
         log.info(
             f"{from_thumbnails:,} sightings have no unchanged crop file: used their thumbnails."

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from passerby.core.errors import PasserbyError, StorageError
-from passerby.gallery import blocks
+from passerby.gallery import int8_index
 from passerby.gallery.records import Entry, Scope
 from passerby.gallery.store import (
     SHARED_INDEXES,
@@ -64,7 +64,7 @@ class SqliteStore(Store):
                 if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
                     raise
                 self._connect("EXCLUSIVE")  # needs no shared-memory file, so works on a full disk
-        self._blocks = blocks.Blocks(self._connection)
+        self._index = int8_index.Int8Index(self._connection)
 
     def _connect(self, locking: str) -> None:
         self._connection = sqlite3.connect(
@@ -134,7 +134,7 @@ class SqliteStore(Store):
                 source_key INTEGER NOT NULL, time REAL NOT NULL)""",
             *SHARED_INDEXES,
             *(_append_only(table, columns) for table, columns in APPEND_ONLY.items()),
-            blocks.TABLE,
+            int8_index.TABLE,
         ):
             self.query(statement)
         self.set(blank_rows=0)
@@ -157,7 +157,7 @@ class SqliteStore(Store):
             ((number, *pack(entry)) for number, entry in rows),
         )
         ids = [number for number, _ in rows]
-        self._blocks.append(ids, entries)
+        self._index.append(ids, entries)
         return ids
 
     def delete(self, ids: Sequence[int]) -> int:
@@ -170,7 +170,7 @@ class SqliteStore(Store):
             for table, columns in APPEND_ONLY.items():
                 zeros = ", ".join(f"{c} = zeroblob(length(CAST({c} AS BLOB)))" for c in columns)
                 self.query(f"UPDATE {table} SET {zeros} {among}", chunk)
-        self._blocks.remove(ids)
+        self._index.remove(ids)
         self.set(blank_rows=self.settings()["blank_rows"] + deleted)
         return deleted
 
@@ -212,10 +212,10 @@ class SqliteStore(Store):
         self.query("DELETE FROM passerby_blocks")
         for chunk in chunks(ids):
             entries = self.entries(chunk)
-            self._blocks.append(list(entries), list(entries.values()))
+            self._index.append(list(entries), list(entries.values()))
 
     def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
-        return self._blocks.nearest(vector, scope, 2 * count + SPARE_CANDIDATES)
+        return self._index.nearest(vector, scope, 2 * count + SPARE_CANDIDATES)
 
     def impatient(self, wait: float) -> AbstractContextManager[None]:
         return self._pragma("busy_timeout", round(wait * 1000), usual=WAIT_SECONDS * 1000)
@@ -235,7 +235,7 @@ class SqliteStore(Store):
                 self.query(f"PRAGMA {name} = {usual}")
 
     def close(self) -> None:
-        self._blocks.close()
+        self._index.close()
         self._connection.close()
 
 

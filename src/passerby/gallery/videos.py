@@ -18,9 +18,9 @@ from passerby.core.files import StrPath
 from passerby.core.images import Pixels, open_picture
 from passerby.core.progress import log, progress_bar
 from passerby.gallery.crops import Options, file_stamp, make_thumbnail
-from passerby.gallery.ledger import Ledger
 from passerby.gallery.records import Entry, Indexed, is_storable
 from passerby.gallery.store import source_key
+from passerby.gallery.transactions import Transactions
 from passerby.retrieval.similarity import unit_vectors
 from passerby.video.detections import BoxSource, MotFile
 from passerby.video.frames import Footage, Frame, FrameFolder, VideoFile
@@ -31,7 +31,7 @@ COMPLETE = 2**31 - 1  # as the next segment to index
 
 
 def index_video(
-    ledger: Ledger,
+    transactions: Transactions,
     path: Path,
     boxes: StrPath | BoxSource | None,
     fps: float | None,
@@ -51,16 +51,21 @@ def index_video(
             from passerby.video.detector import Detector
 
             boxes = Detector()
-        return VideoIndexer(ledger, footage, boxes, options).run()
+        return VideoIndexer(transactions, footage, boxes, options).run()
     except UnreadableImageError as error:
         return Indexed(unreadable={error.source: error.cause})
 
 
 class VideoIndexer:
     def __init__(
-        self, ledger: Ledger, footage: Footage, boxes: BoxSource, options: Options
+        self, transactions: Transactions, footage: Footage, boxes: BoxSource, options: Options
     ) -> None:
-        self.ledger, self.footage, self.boxes, self.options = ledger, footage, boxes, options
+        self.transactions, self.footage, self.boxes, self.options = (
+            transactions,
+            footage,
+            boxes,
+            options,
+        )
         self.source = os.path.realpath(footage.path)
         if not is_storable(self.source):
             raise UnreadableImageError(self.source, "its name is not valid Unicode; rename it")
@@ -76,9 +81,9 @@ class VideoIndexer:
 
     def run(self) -> Indexed:
         report = Indexed()
-        with self.ledger.reading() as settings:
-            self.ledger.check_model(settings)
-            first, cutoff = self._next_segment(), self.ledger.cutoff(settings)
+        with self.transactions.reading() as settings:
+            self.transactions.check_model(settings)
+            first, cutoff = self._next_segment(), self.transactions.cutoff(settings)
         if first == COMPLETE:
             return Indexed(unchanged=1)
         if (
@@ -94,7 +99,7 @@ class VideoIndexer:
         for segment, stretch in groupby(frames, lambda f: int(f.seconds // SEGMENT_SECONDS)):
             if segment >= first:
                 passages, missed = follow(
-                    self.boxes.detect(stretch), self.ledger.embedder.manifest.input_size
+                    self.boxes.detect(stretch), self.transactions.embedder.manifest.input_size
                 )
                 self._commit([*map(self._entry, passages)], done, segment + 1, report)
                 empty, done = empty + missed, segment + 1
@@ -122,23 +127,23 @@ class VideoIndexer:
         """0 unless this same footage was begun with the same boxes and no other names."""
         sql = "SELECT names, next FROM passerby_videos WHERE key = ? AND version = ?"
         unnamed = self._names == _digest([None] * 3)
-        for names, segment in self.ledger.store.query(sql, [self._key, self._version]):
+        for names, segment in self.transactions.store.query(sql, [self._key, self._version]):
             if names == self._names or (unnamed and segment == COMPLETE):
                 return int(segment)
         return 0
 
     def _commit(self, entries: list[Entry], done: int, following: int, report: Indexed) -> None:
-        ledger, store = self.ledger, self.ledger.store
-        with ledger.writing() as settings:
-            ledger.check_model(settings)
+        transactions, store = self.transactions, self.transactions.store
+        with transactions.writing() as settings:
+            transactions.check_model(settings)
             if self._next_segment() >= following:  # another process was faster
                 return
             if not done:
                 earlier = [number for number, _ in store.of_sources([self.source])]
-                report.replaced += ledger.erase(earlier, "replace")
-            cutoff = ledger.cutoff(settings)
+                report.replaced += transactions.erase(earlier, "replace")
+            cutoff = transactions.cutoff(settings)
             kept = [entry for entry in entries if cutoff is None or entry.time >= cutoff]
-            ledger.insert(kept)
+            transactions.insert(kept)
             key = source_key(self.source)
             any_stored = bool(
                 store.query("SELECT 1 FROM passerby_sightings WHERE source_key = ? LIMIT 1", [key])
@@ -153,7 +158,7 @@ class VideoIndexer:
 
     def _entry(self, passage: Passage) -> Entry:
         shots = passage.best_shots()
-        vectors = self.ledger.embedder.embed([shot.crop for shot in shots])
+        vectors = self.transactions.embedder.embed([shot.crop for shot in shots])
         vector = unit_vectors(vectors.mean(axis=0, keepdims=True))[0]
         best = shots[int((vectors @ vector).argmax())]  # the most typical of the clearest
         details = {

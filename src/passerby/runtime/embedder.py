@@ -85,9 +85,9 @@ class Embedder:
         """Compiled on first use: opening a gallery to count or erase needs only the manifest."""
         with self._compiling:
             if self._engine is None and self.device == "cuda":
-                from passerby.runtime.batching import BatchingEngine
+                from passerby.runtime.torch_engine import TorchEngine
 
-                self._engine = BatchingEngine(self.folder, "cuda", self._precision, GPU_BATCH)
+                self._engine = TorchEngine(self.folder, "cuda", self._precision, GPU_BATCH)
             elif self._engine is None:
                 graph = read_graph(self.folder, self.manifest)
                 self._engine = Engine(graph, self.manifest.input_size, self._precision)

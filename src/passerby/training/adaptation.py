@@ -20,8 +20,8 @@ from passerby.retrieval.clustering import OUTLIER, cluster
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.training import losses
 from passerby.training.objective import Objective
-from passerby.training.recipe import Recipe
 from passerby.training.sampler import Integers, epoch_batches
+from passerby.training.settings import Recipe
 
 TEMPERATURE = 0.05
 MEMORY_KEPT = 0.2

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from passerby.models.network import Network
-from passerby.training.recipe import Augmentation
+from passerby.training.settings import Augmentation
 
 WHITE_BALANCE_POWER = 0.3
 ERASE_ASPECT = 0.3  # height over width lies between this and its inverse

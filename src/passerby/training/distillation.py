@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from passerby.models.network import Features
 from passerby.retrieval.similarity import Floats
 from passerby.training.objective import Supervised
-from passerby.training.recipe import Recipe
 from passerby.training.sampler import Integers
+from passerby.training.settings import Recipe
 
 RELATIONS, IMITATION = 200, 4
 

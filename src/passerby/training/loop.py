@@ -21,14 +21,14 @@ from passerby.core.progress import log, progress_bar
 from passerby.models.network import Features, Network
 from passerby.training.augment import augment, turn_hues
 from passerby.training.checkpoint import CHECKPOINT, read_notes, restore_checkpoint, save_checkpoint
+from passerby.training.distributed import join_processes
 from passerby.training.hardware import choose_hardware
 from passerby.training.inference import describe
-from passerby.training.journal import Journal
 from passerby.training.objective import Objective
 from passerby.training.optimisers import make_optimisers, rate_factor, set_rates
-from passerby.training.recipe import Recipe
+from passerby.training.run_state import RunState
 from passerby.training.sampler import Integers
-from passerby.training.team import join_team
+from passerby.training.settings import Recipe
 
 MakeObjective = Callable[[Features], Objective]  # from the features of one example image
 
@@ -46,7 +46,7 @@ class Trainer:
     ) -> None:
         self.recipe, self.network, self.folder = recipe, network, folder
         self.identity = identity  # stored, so that the caller can tell this run from another
-        self.team = join_team()
+        self.processes = join_processes()
         self.hardware = choose_hardware(recipe.precision)
 
         self.objective = objective(network.example())
@@ -56,82 +56,80 @@ class Trainer:
         self.optimisers = make_optimisers(recipe, network, self.objective, self.hardware.dtype)
         self.scaler = torch.amp.GradScaler(enabled=self.hardware.precision == "fp16")
 
-        self.journal = Journal()
+        self.state = RunState()
         if (folder / CHECKPOINT).exists():
             notes = read_notes(folder / CHECKPOINT)
             restore_checkpoint(folder / CHECKPOINT, self.modules, self.optimisers)
             self.identity = notes["identity"]  # as the release that began the run stated it
-            self.journal = msgspec.convert(notes["journal"], Journal)
+            self.state = msgspec.convert(notes["journal"], RunState)
             if notes["scaler"]:
                 self.scaler.load_state_dict(notes["scaler"])
-            log.info(f"Resuming at step {self.journal.step} ({self.journal.progress:.0%}).")
-        if self.team.agree(self.journal.step) != self.journal.step:
+            log.info(f"Resuming at step {self.state.step} ({self.state.progress:.0%}).")
+        if self.processes.agree(self.state.step) != self.state.step:
             raise PasserbyError(
                 f"The hosts see different checkpoints: put {folder} on a shared disk."
             )
         # Without the identity loss, the heads that feed only a classifier get no gradient.
-        self.features = self.team.wrap(network, self.hardware.device, not recipe.losses.id)
+        self.features = self.processes.wrap(network, self.hardware.device, not recipe.losses.id)
 
     def run(self, crops: Pixels) -> None:
-        journal, interval = self.journal, self.recipe.checkpoint_seconds
+        state, interval = self.state, self.recipe.checkpoint_seconds
         log.info(f"Training {self.recipe.name} on {self.hardware}.")
-        if journal.progress < 1 and str(self.hardware) not in journal.hardware:
-            journal.hardware.append(str(self.hardware))
+        if state.progress < 1 and str(self.hardware) not in state.hardware:
+            state.hardware.append(str(self.hardware))
         self.modules.train()
-        started, saved = monotonic() - journal.seconds, journal.seconds
+        started, saved = monotonic() - state.seconds, state.seconds
         with progress_bar() as show:
             for batch, epochs_done in self._batches(crops):
                 losses = self._step(crops, batch)
-                journal.step += 1
-                journal.batch += 1
-                journal.images += len(batch)
-                journal.seconds = self.team.agree(monotonic() - started)
-                journal.progress = min(1.0, self._progress(epochs_done))
-                journal.record(losses, self.optimisers[0].param_groups[0]["lr"])
-                show(journal.progress, journal.status())
-                if self.team.leads and (
-                    journal.progress == 1 or journal.seconds - saved >= interval
+                state.step += 1
+                state.batch += 1
+                state.images += len(batch)
+                state.seconds = self.processes.agree(monotonic() - started)
+                state.progress = min(1.0, self._progress(epochs_done))
+                state.record(losses, self.optimisers[0].param_groups[0]["lr"])
+                show(state.progress, state.status())
+                if self.processes.leads and (
+                    state.progress == 1 or state.seconds - saved >= interval
                 ):
                     self._save()
-                    saved = journal.seconds
+                    saved = state.seconds
 
     def _batches(self, crops: Pixels) -> Iterator[tuple[Integers, float]]:
         """Each step's image indices, and the epochs done once it is taken."""
-        journal = self.journal
-        while journal.progress < 1:
-            if journal.batch == 0:
-                journal.figures = self.objective.begin_epoch(
-                    lambda: self.team.agree(describe(self.network, crops, self.hardware).cpu())
+        state = self.state
+        while state.progress < 1:
+            if state.batch == 0:
+                state.figures = self.objective.begin_epoch(
+                    lambda: self.processes.agree(describe(self.network, crops, self.hardware).cpu())
                 )
-            batches = self.objective.batches(
-                np.random.default_rng([self.recipe.seed, journal.epoch])
-            )
-            for batch in batches[journal.batch :]:
-                yield batch, journal.epoch + (journal.batch + 1) / len(batches)
-                if journal.progress == 1:
+            batches = self.objective.batches(np.random.default_rng([self.recipe.seed, state.epoch]))
+            for batch in batches[state.batch :]:
+                yield batch, state.epoch + (state.batch + 1) / len(batches)
+                if state.progress == 1:
                     return
-            journal.epoch, journal.batch = journal.epoch + 1, 0
+            state.epoch, state.batch = state.epoch + 1, 0
 
     def _progress(self, epochs_done: float) -> float:
         if self.recipe.minutes:
-            return self.journal.seconds / (60 * self.recipe.minutes)
+            return self.state.seconds / (60 * self.recipe.minutes)
         if self.recipe.steps:
-            return self.journal.step / self.recipe.steps
+            return self.state.step / self.recipe.steps
         return epochs_done / self.recipe.epochs
 
     def _step(self, crops: Pixels, batch: Integers) -> dict[str, float]:
-        recipe, team = self.recipe, self.team
-        torch.manual_seed(hash((recipe.seed, self.journal.step, team.rank)))
-        set_rates(self.optimisers, rate_factor(recipe, self.journal.progress))
-        turns, rows = np.divmod(team.share(batch), len(crops))
+        recipe, processes = self.recipe, self.processes
+        torch.manual_seed(hash((recipe.seed, self.state.step, processes.rank)))
+        set_rates(self.optimisers, rate_factor(recipe, self.state.progress))
+        turns, rows = np.divmod(processes.share(batch), len(crops))
         share = turn_hues(torch.from_numpy(crops[rows]), torch.from_numpy(turns))
         images = augment(share.to(self.hardware.device), recipe.augment, self.network)
         with self.hardware.arithmetic():
-            terms = self.objective(team.gather(self.features(images)), batch)
+            terms = self.objective(processes.gather(self.features(images)), batch)
         loss = torch.stack(list(terms.values())).sum()
         values = {name: term.item() for name, term in ({"loss": loss} | terms).items()}
         if not math.isfinite(values["loss"]):
-            raise self._diverged("The loss", self.journal.step + 1)
+            raise self._diverged("The loss", self.state.step + 1)
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             self.scaler.step(optimiser)
@@ -141,14 +139,14 @@ class Trainer:
 
     def _save(self) -> None:
         if not all(tensor.isfinite().all() for tensor in self.modules.state_dict().values()):
-            raise self._diverged("A weight", self.journal.step)
+            raise self._diverged("A weight", self.state.step)
         notes = {
             "identity": self.identity,
-            "journal": msgspec.to_builtins(self.journal),
+            "journal": msgspec.to_builtins(self.state),
             "scaler": self.scaler.state_dict(),
         }
         save_checkpoint(self.folder / CHECKPOINT, self.modules, self.optimisers, notes)
-        self.journal.write(self.folder)
+        self.state.write(self.folder)
 
     def _diverged(self, what: str, step: int) -> PasserbyError:
         return PasserbyError(

@@ -90,7 +90,7 @@ def sphere(features: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
     return F.cross_entropy(logits, labels) / len(labels)
 
 
-# To add a loss: write it above, list it here and give it a weight in `recipe.Losses`.
+# To add a loss: write it above, list it here and give it a weight in `settings.Losses`.
 METRIC_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "circle": circle,
     "contrast": contrast,

@@ -14,8 +14,8 @@ from passerby.models.network import Features
 from passerby.training import losses
 from passerby.training.augment import HUE_TURNS
 from passerby.training.classifier import Classifier
-from passerby.training.recipe import Recipe
 from passerby.training.sampler import Integers, epoch_batches, people_per_batch
+from passerby.training.settings import Recipe
 
 
 class Objective(nn.Module):

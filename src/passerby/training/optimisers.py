@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 
 from passerby.core.errors import PasserbyError
 from passerby.training.muon import Muon
-from passerby.training.recipe import Recipe
+from passerby.training.settings import Recipe
 
 WARMUP_START = 0.01  # of the full rate
 COSINE_FLOOR = 0.002

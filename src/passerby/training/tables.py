@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from passerby.models.striped import StripedConfig
-from passerby.training.recipe import Losses, Recipe, override
-from passerby.training.recipes import RECIPES
+from passerby.training.presets import RECIPES
+from passerby.training.settings import Losses, Recipe, override
 
 
 class Row(NamedTuple):

@@ -20,8 +20,8 @@ def run(gallery: Gallery, port: int, no_token: bool) -> None:
     token = None if no_token else os.environ.get("PASSERBY_TOKEN") or secrets.token_urlsafe(24)
     if token and not (token.isascii() and token.isprintable() and " " not in token):
         raise PasserbyError("PASSERBY_TOKEN must be ASCII with no spaces, to fit in a header.")
-    with gallery.ledger.reading() as settings:
-        gallery.ledger.check_model(settings)
+    with gallery.transactions.reading() as settings:
+        gallery.transactions.check_model(settings)
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:

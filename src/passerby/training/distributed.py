@@ -47,7 +47,7 @@ class _FeaturesOf(nn.Module):
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     rank: int = 0
     size: int = 1
 
@@ -91,15 +91,15 @@ class Team:
         return values[0]
 
 
-def join_team() -> Team:
+def join_processes() -> Processes:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        return Team()
+        return Processes()
     if not distributed.is_initialized():
         if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
         atexit.register(distributed.destroy_process_group)
-    team = Team(distributed.get_rank(), distributed.get_world_size())
-    if not team.leads:
+    processes = Processes(distributed.get_rank(), distributed.get_world_size())
+    if not processes.leads:
         log.setLevel(logging.WARNING)
-    return team
+    return processes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont
 
 from passerby.core.images import ImageLike
-from passerby.pictures.sheet import fitted, thumbnail
+from passerby.visualisation.sheet import fitted, thumbnail
 
 WIDTH, LEFT, RIGHT, TOP, LINE = 1000, 240, 20, 58, 20
 PORTRAIT = (64, 32)

@@ -41,7 +41,7 @@ def camera_key(camera: str | None) -> int:
     return int.from_bytes(hashlib.sha256((camera or "").encode()).digest()[:8], signed=True)
 
 
-class Blocks:
+class Int8Index:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._pool = ThreadPoolExecutor(usable_cores())

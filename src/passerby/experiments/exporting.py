@@ -15,10 +15,10 @@ from passerby.core.manifest import Manifest, check_vacant, model_folder, read_ma
 from passerby.core.progress import log
 from passerby.core.sampling import evenly
 from passerby.datasets import read_dataset
+from passerby.datasets.drawn import draw_crop
+from passerby.evaluation.calibrating import measure
 from passerby.export.folder import write_model
-from passerby.jobs.calibrating import measure
 from passerby.models.weights import load_network
-from passerby.pictures.people import draw_crop
 from passerby.runtime.embedder import Embedder
 
 CALIBRATION_CROPS = 300

@@ -25,15 +25,15 @@ from passerby.core.progress import log
 from passerby.export.folder import write_model
 from passerby.models import build
 from passerby.models.weights import load_network
-from passerby.pictures.curves import save_curves
 from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.crops import decode_once
+from passerby.training.distributed import join_processes
 from passerby.training.inference import fit_projection
 from passerby.training.loop import MakeObjective, Trainer
-from passerby.training.recipe import Recipe, as_fields, flatten, override
-from passerby.training.recipes import RECIPES
+from passerby.training.presets import RECIPES
 from passerby.training.sampler import Integers
-from passerby.training.team import join_team
+from passerby.training.settings import Recipe, as_fields, flatten, override
+from passerby.visualisation.curves import save_curves
 
 FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
 # Settings that earlier releases' checkpoints do not state, at the values that those trained with.
@@ -84,7 +84,7 @@ class Run:
         self.folder.mkdir(parents=True, exist_ok=True)
         if any(path.is_relative_to(self.folder) for path in self.paths[:1]):
             raise PasserbyError(f"{self.folder} holds the data: give the run a folder of its own.")
-        if not join_team().leads:
+        if not join_processes().leads:
             yield
             return
         try:
@@ -122,14 +122,14 @@ class Run:
             load_network(self.start, into=network, keep_projection=same_projection)
         trainer = Trainer(recipe, network, objective, folder, self.identity)
         crops = decode_once(self.paths, network.size, folder)
-        if trainer.team.leads:
+        if trainer.processes.leads:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
         trainer.run(crops)
-        if trainer.team.leads:
-            seen = min(len(crops), trainer.journal.images)
+        if trainer.processes.leads:
+            seen = min(len(crops), trainer.state.images)
             if not same_projection or seen >= FEWEST_TO_REFIT:
                 fit_projection(network, crops, trainer.hardware, trainer.objective.sightings())
-            save_curves(trainer.journal.rows, recipe.name, folder / "curves.png")
+            save_curves(trainer.state.rows, recipe.name, folder / "curves.png")
         return trainer, crops
 
     def export(self, trainer: Trainer, crops: Pixels, data: list[TrainingData]) -> Manifest:
@@ -145,10 +145,10 @@ class Run:
             training_data=[d for index, d in enumerate(every) if d not in every[:index]],
             training={
                 "recipe": self.recipe.name,
-                "steps": trainer.journal.step,
-                "images": trainer.journal.images,
-                "minutes": round(trainer.journal.seconds / 60, 1),
-                "hardware": "; ".join(trainer.journal.hardware) or str(trainer.hardware),
-                "processes": trainer.team.size,
+                "steps": trainer.state.step,
+                "images": trainer.state.images,
+                "minutes": round(trainer.state.seconds / 60, 1),
+                "hardware": "; ".join(trainer.state.hardware) or str(trainer.hardware),
+                "processes": trainer.processes.size,
             },
         )

@@ -38,7 +38,7 @@ def _open_store(location: StrPath, create: bool) -> Store:
     return SqliteStore(Path(location), create)
 
 
-class Ledger:
+class Transactions:
     """Every read and write of a gallery passes through here, one thread at a time."""
 
     def __init__(self, location: StrPath, embedder: Embedder, create: bool) -> None:

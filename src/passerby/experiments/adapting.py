@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from passerby.jobs.runs import Run
+from passerby.experiments.runs import Run
 
 # isort: split
 import msgspec
@@ -19,12 +19,12 @@ from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.names import parse_name
 from passerby.datasets.reading import training_pictures
-from passerby.jobs.training import on_model
+from passerby.experiments.training import on_model
 from passerby.training.adaptation import Clustered
-from passerby.training.recipe import override
-from passerby.training.recipes import ADAPT
+from passerby.training.distributed import join_processes
+from passerby.training.presets import ADAPT
 from passerby.training.sampler import people_per_batch
-from passerby.training.team import join_team
+from passerby.training.settings import override
 
 FEWEST_CROPS = 50
 
@@ -59,18 +59,18 @@ def adapt(
     names, cameras = np.unique(_cameras(paths, by_folder=not is_split), return_inverse=True)
     log.info(f"{len(paths):,} crops from {len(names)} camera(s).")
 
-    run, team = Run(Path(out), recipe, paths, cameras, start), join_team()
+    run, processes = Run(Path(out), recipe, paths, cameras, start), join_processes()
     with run.claimed():
-        if not team.agree((run.folder / MANIFEST).exists()):
+        if not processes.agree((run.folder / MANIFEST).exists()):
             trainer, crops = run.fit(partial(Clustered, recipe, cameras))
-            if team.leads:
-                people = int(trainer.journal.figures["clusters"])
+            if processes.leads:
+                people = int(trainer.state.figures["clusters"])
                 name = f"{folder.resolve().name} (unlabelled)"
                 data = TrainingData(
                     name=name, terms=Dataset.terms, people=people, images=len(paths)
                 )
                 run.export(trainer, crops, [data])
-        return read_manifest(run.folder) if team.leads else None
+        return read_manifest(run.folder) if processes.leads else None
 
 
 def _cameras(paths: list[Path], by_folder: bool) -> list[str]:

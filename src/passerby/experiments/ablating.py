@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from passerby.jobs.runs import ADDED_SETTINGS
-from passerby.jobs.training import numbered, objective_of, supervised_run
+from passerby.experiments.runs import ADDED_SETTINGS
+from passerby.experiments.training import numbered, objective_of, supervised_run
 
 # isort: split
 import numpy as np
@@ -20,14 +20,14 @@ from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark, write_bytes
 from passerby.core.progress import log
 from passerby.datasets import Dataset
-from passerby.jobs.scoring import check_scorable, score
-from passerby.pictures.ablation import save_comparison
+from passerby.evaluation.scoring import check_scorable, score
 from passerby.training.checkpoint import CHECKPOINT
+from passerby.training.distributed import join_processes
 from passerby.training.inference import embed_files
-from passerby.training.recipe import Recipe
 from passerby.training.sampler import epoch_batches, people_per_batch
+from passerby.training.settings import Recipe
 from passerby.training.tables import TABLES, row_recipe
-from passerby.training.team import join_team
+from passerby.visualisation.ablation import save_comparison
 
 SCORES = "scores.json"
 
@@ -54,7 +54,7 @@ def ablate(
         summary = {key: mean(run[key] for run in runs) for key in ("map", "rank1")}
         spread = stdev(run["map"] for run in runs) if seeds > 1 else None
         rows.append({"row": row.name, **summary, "map_sd": spread, "paper": paper, "runs": runs})
-    if not join_team().leads:
+    if not join_processes().leads:
         return None
     method = f"{recipes[0].name} on {dataset.name}, {steps:,} steps a row, {seeds} seed(s)"
     if dataset.held_out:
@@ -95,7 +95,7 @@ def _steps(dataset: Dataset, recipe: Recipe) -> int:
 
 
 def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
-    run, team = supervised_run([dataset], recipe, runs), join_team()
+    run, processes = supervised_run([dataset], recipe, runs), join_processes()
     # Named by its settings and data, so that tables share the rows that they have in common.
     tested = [(content_mark(crop.path), *crop[1:]) for crop in dataset.query + dataset.gallery]
     # Without the added settings, or the rows that earlier releases finished would be lost.
@@ -105,11 +105,11 @@ def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
     digest = hashlib.sha256(json.dumps([named, tested]).encode()).hexdigest()
     run = dataclasses.replace(run, folder=runs / digest[:12])
     with run.claimed():
-        if not team.agree((run.folder / SCORES).exists()):
+        if not processes.agree((run.folder / SCORES).exists()):
             trainer, _ = run.fit(objective_of(run, [dataset]))
-            if team.leads:
+            if processes.leads:
                 scores = score(dataset, partial(embed_files, trainer.network, trainer.hardware))
                 write_bytes(run.folder / SCORES, json.dumps(scores.as_dict()).encode())
                 (run.folder / CHECKPOINT).unlink()  # a full-size table would keep tens of GB
-        stored = json.loads((run.folder / SCORES).read_bytes()) if team.leads else {}
-    return team.agree(stored | {"seed": recipe.seed, "folder": str(run.folder)})
+        stored = json.loads((run.folder / SCORES).read_bytes()) if processes.leads else {}
+    return processes.agree(stored | {"seed": recipe.seed, "folder": str(run.folder)})

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from passerby.core.errors import PasserbyError
 from passerby.core.files import read_limited
 from passerby.models import CONFIGS
-from passerby.training.recipe import Augmentation, Losses, Recipe, parse_recipe
+from passerby.training.settings import Augmentation, Losses, Recipe, parse_recipe
 
 MAX_RECIPE_BYTES = 1_000_000
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from passerby.core.images import ImageLike, load_crop
-from passerby.pictures.sheet import CROP
+from passerby.visualisation.sheet import CROP
 
 
 def overlay(image: ImageLike, heat: NDArray[np.float32]) -> Image.Image:

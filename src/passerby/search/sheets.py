@@ -7,9 +7,16 @@ from passerby.core.boxes import cut
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels
 from passerby.core.progress import log
-from passerby.jobs.searching import Result
-from passerby.pictures.saving import check_picture_name, save_picture
-from passerby.pictures.sheet import MAX_COLUMNS, MAX_ROWS, Tile, Verdict, rank_sheet, tile_sheet
+from passerby.search.searching import Result
+from passerby.visualisation.saving import check_picture_name, save_picture
+from passerby.visualisation.sheet import (
+    MAX_COLUMNS,
+    MAX_ROWS,
+    Tile,
+    Verdict,
+    rank_sheet,
+    tile_sheet,
+)
 
 if TYPE_CHECKING:
     from passerby.gallery.gallery import Gallery

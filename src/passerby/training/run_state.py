@@ -15,7 +15,7 @@ ROWS = 100  # in a whole run
 ROWS_PER_LINE = 5  # when standard error is a file, not a terminal
 
 
-class Journal(msgspec.Struct, kw_only=True):
+class RunState(msgspec.Struct, kw_only=True):
     """Saved with each checkpoint, so a resumed run's log has no gap and no repeat."""
 
     step: int = 0

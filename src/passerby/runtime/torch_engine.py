@@ -18,7 +18,7 @@ from passerby.runtime.engine import Precision
 Vectors = NDArray[np.float32]
 
 
-class BatchingEngine:
+class TorchEngine:
     """Takes one crop from each caller, and runs those that are waiting together.
 
     The batch is always padded to one size, so that a vector cannot depend on its neighbours.

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from passerby.jobs.runs import Run, as_begun
+from passerby.experiments.runs import Run, as_begun
 
 # isort: split
 import msgspec
@@ -17,17 +17,17 @@ from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folde
 from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.records import count_people
-from passerby.jobs.calibrating import measure
+from passerby.evaluation.calibrating import measure
 from passerby.models import parse_config
 from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.embedder import Embedder
 from passerby.training.distillation import Distilled
+from passerby.training.distributed import join_processes
 from passerby.training.loop import MakeObjective
 from passerby.training.objective import Supervised
-from passerby.training.recipe import Recipe, override
-from passerby.training.recipes import load_recipe
+from passerby.training.presets import load_recipe
 from passerby.training.sampler import Integers, people_per_batch
-from passerby.training.team import join_team
+from passerby.training.settings import Recipe, override
 
 FINE_TUNING_RATE = 0.2  # of the recipe's, or a small data set would overwrite what a model knows
 
@@ -82,18 +82,18 @@ def train(
     """
     folder = None if start is None else model_folder(start)
     run = supervised_run(datasets, recipe, Path(out), folder, [*map(model_folder, teachers)])
-    team = join_team()
+    processes = join_processes()
     names = [dataset.name for dataset in datasets]
     datasets = [
         dataclasses.replace(data, name=f"{data.name} {n}") if names.count(data.name) > 1 else data
         for n, data in enumerate(datasets, start=1)
     ]
     with run.claimed():
-        if not team.agree((run.folder / MANIFEST).exists()):
+        if not processes.agree((run.folder / MANIFEST).exists()):
             trainer, crops = run.fit(objective_of(run, datasets))
-            if team.leads:
+            if processes.leads:
                 run.export(trainer, crops, [*map(_describe, datasets)])
-        if not team.leads:
+        if not processes.leads:
             return None
         manifest = read_manifest(run.folder)
         if manifest.scores or not scored:

@@ -6,10 +6,10 @@ from pathlib import Path
 from passerby.core.files import write_bytes
 from passerby.core.progress import log
 from passerby.gallery.records import Sighting
-from passerby.pictures.saving import save_picture
-from passerby.pictures.sheet import MAX_ROWS
-from passerby.pictures.timeline import Journey, Visit, timeline
 from passerby.video.detections import mot_lines
+from passerby.visualisation.saving import save_picture
+from passerby.visualisation.sheet import MAX_ROWS
+from passerby.visualisation.timeline import Journey, Visit, timeline
 
 
 def save_timeline(people: list[list[Sighting]], path: Path) -> None:

@@ -22,7 +22,7 @@ from passerby.core.manifest import (
 from passerby.core.progress import log
 from passerby.core.sampling import evenly
 from passerby.datasets import Dataset
-from passerby.jobs.scoring import Embed, remembering, score
+from passerby.evaluation.scoring import Embed, remembering, score
 from passerby.retrieval.calibration import MOST_PICTURES, calibrate
 
 FALSE_MATCH_RATE = 0.001

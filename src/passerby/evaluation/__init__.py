@@ -1,0 +1,1 @@
+"""A model's scores and threshold on a data set."""

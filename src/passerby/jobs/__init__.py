@@ -1,1 +1,0 @@
-"""Whole tasks that join the other packages. Each command calls one."""

@@ -1,1 +1,0 @@
-"""Rank sheets, training curves and drawn people."""

@@ -1,0 +1,1 @@
+"""Rank sheets, timelines, heat maps and charts."""
