@@ -16,7 +16,7 @@ from passerby.models.weights import load_network
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(Path(__file__).with_name("formats") / "1", tmp_path / "1")
+    return shutil.copytree(Path(__file__).with_name("1"), tmp_path / "1")
 
 
 def test_a_model_folder_gives_the_vector_that_it_gave(stored):
