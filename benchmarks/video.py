@@ -11,12 +11,11 @@ from scipy.optimize import linear_sum_assignment
 
 from benchmarks.common import command, in_new_process, timed
 from passerby import Gallery
-from passerby.core.boxes import cut
+from passerby.core.boxes import cut, overlaps
 from passerby.gallery.records import Sighting
 from passerby.search.paths import visits
-from passerby.video.detections import mot_lines
 from passerby.video.frames import VideoFile
-from passerby.video.tracker import overlaps
+from passerby.video.mot import mot_lines
 
 
 def as_rows(people: list[list[Sighting]]) -> np.ndarray:

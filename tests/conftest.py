@@ -4,6 +4,7 @@ import shutil
 import uuid
 from pathlib import Path
 
+import footage
 import psycopg
 import pytest
 from servers import running_server
@@ -86,3 +87,15 @@ def location(request, tmp_path):
 def gallery(location, embedder):
     with Gallery(location, embedder) as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clip")
+    return footage.write_video(folder / "door.mp4"), footage.write_boxes(folder / "boxes.txt")
+
+
+@pytest.fixture
+def site(tmp_path, embedder):
+    with Gallery(tmp_path / "site.gallery", embedder) as gallery:
+        yield gallery

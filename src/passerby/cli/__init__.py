@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 import passerby
-from passerby.cli import footage, galleries, measuring, research, searching, training
+from passerby.cli import footage, galleries, indexing, measuring, research, searching, training
 from passerby.cli.output import NoteHandler, printable
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
@@ -26,7 +26,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     searching.search,
     searching.embed,
     searching.compare,
-    galleries.index,
+    indexing.index,
     footage.serve,
     footage.link,
     footage.detect,

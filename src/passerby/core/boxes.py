@@ -2,9 +2,60 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
 
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """The people in one picture.
+
+    Attributes:
+        xyxy: An (N, 4) array of left, top, right and bottom, in pixels from 0.
+        confidence: An (N,) array of scores from 0 to 1.
+    """
+
+    xyxy: Array
+    confidence: Array
+
+    @classmethod
+    def from_xywh(cls, boxes: Array, confidence: Array) -> "Detections":
+        return cls(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:4]]), confidence)
+
+    @property
+    def xywh(self) -> Array:
+        """The boxes as left, top, width and height."""
+        return np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]])
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Detections":
+        return Detections(self.xyxy[rows], self.confidence[rows])
+
+
+def intersections(first: Array, second: Array) -> Array:
+    """Areas shared by boxes, which broadcast against each other."""
+    starts = np.maximum(first[..., :2], second[..., :2])
+    ends = np.minimum(first[..., :2] + first[..., 2:4], second[..., :2] + second[..., 2:4])
+    areas: Array = np.maximum(ends - starts, 0).prod(axis=-1)
+    return areas
+
+
+def overlaps(first: Array, second: Array) -> Array:
+    """Intersection over union."""
+    shared = intersections(first, second)
+    ratios: Array = shared / (
+        first[..., 2:4].prod(axis=-1) + second[..., 2:4].prod(axis=-1) - shared
+    )
+    return ratios
 
 
 def cut(picture: Pixels, box: Sequence[float]) -> Pixels:

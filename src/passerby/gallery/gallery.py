@@ -46,7 +46,7 @@ from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder, Images, as_many
 
 if TYPE_CHECKING:
-    from passerby.video.detections import BoxSource
+    from passerby.video.detections import GivenBoxes
 
 MOST_MATCHES = 10_000
 
@@ -102,7 +102,7 @@ class Gallery:
     def add_video(
         self,
         path: StrPath,
-        detections: "StrPath | BoxSource | None" = None,
+        detections: "GivenBoxes" = None,
         *,
         camera: str | None = None,
         label: str | None = None,

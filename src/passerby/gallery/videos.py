@@ -14,16 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.files import StrPath
 from passerby.core.images import Pixels, open_picture
 from passerby.core.progress import log, progress_bar
 from passerby.gallery.crops import Options, file_stamp, make_thumbnail
 from passerby.gallery.records import Entry, Indexed, is_storable
 from passerby.gallery.store import source_key
 from passerby.gallery.transactions import Transactions
-from passerby.retrieval.similarity import unit_vectors
-from passerby.video.detections import BoxSource, MotFile
+from passerby.video.detections import BoxSource, GivenBoxes, box_source
 from passerby.video.frames import Footage, Frame, FrameFolder, VideoFile
+from passerby.video.mot import MotFile
 from passerby.video.passages import Passage, follow
 
 SEGMENT_SECONDS = 120
@@ -33,7 +32,7 @@ COMPLETE = 2**31 - 1  # as the next segment to index
 def index_video(
     transactions: Transactions,
     path: Path,
-    boxes: StrPath | BoxSource | None,
+    boxes: GivenBoxes,
     fps: float | None,
     options: Options,
 ) -> Indexed:
@@ -45,13 +44,7 @@ def index_video(
         footage: Footage = (
             FrameFolder(path, fps) if path.is_dir() and fps is not None else VideoFile(path)
         )
-        if isinstance(boxes, str | os.PathLike):
-            boxes = MotFile(Path(boxes))
-        elif boxes is None:
-            from passerby.video.detector import Detector
-
-            boxes = Detector()
-        return VideoIndexer(transactions, footage, boxes, options).run()
+        return VideoIndexer(transactions, footage, box_source(boxes, footage), options).run()
     except UnreadableImageError as error:
         return Indexed(unreadable={error.source: error.cause})
 
@@ -94,17 +87,14 @@ class VideoIndexer:
             return Indexed(expired=1)
         if first:
             log.info(f"Resuming {self.footage.path} at {first * SEGMENT_SECONDS} s.")
-        empty, done = 0, first
+        done = first
         frames = self._shown(self.footage.frames())
         for segment, stretch in groupby(frames, lambda f: int(f.seconds // SEGMENT_SECONDS)):
             if segment >= first:
-                passages, missed = follow(
-                    self.boxes.detect(stretch), self.transactions.embedder.manifest.input_size
-                )
+                reports = follow(stretch, self.boxes, self.transactions.embedder)
+                passages = [passage for report in reports for passage in report.passages]
                 self._commit([*map(self._entry, passages)], done, segment + 1, report)
-                empty, done = empty + missed, segment + 1
-        if empty:
-            log.warning(f"{self.footage.path}: boxes outside the frame, left out: {empty:,}.")
+                done = segment + 1
         if self.footage.damage:  # never complete, so that every run says so
             report.damaged[self.source] = self.footage.damage
             return report
@@ -157,10 +147,7 @@ class VideoIndexer:
         report.expired += len(entries) - len(kept)
 
     def _entry(self, passage: Passage) -> Entry:
-        shots = passage.best_shots()
-        vectors = self.transactions.embedder.embed([shot.crop for shot in shots])
-        vector = unit_vectors(vectors.mean(axis=0, keepdims=True))[0]
-        best = shots[int((vectors @ vector).argmax())]  # the most typical of the clearest
+        vector, best = passage.vector, passage.best
         details = {
             "stamp": self.stamp,
             "frame": best.frame,

@@ -6,7 +6,7 @@ from pathlib import Path
 from passerby.core.files import write_bytes
 from passerby.core.progress import log
 from passerby.gallery.records import Sighting
-from passerby.video.detections import mot_lines
+from passerby.video.mot import mot_lines
 from passerby.visualisation.saving import save_picture
 from passerby.visualisation.sheet import MAX_ROWS
 from passerby.visualisation.timeline import Journey, Visit, timeline

@@ -28,7 +28,7 @@ def people_in(picture: Pixels, detector: str | None) -> list[list[float]]:
     from passerby.video.detector import Detector
 
     found = Detector(detector)(picture)
-    boxes: list[list[float]] = found[found[:, 4] >= SURE, :4].round(1).tolist()
+    boxes: list[list[float]] = found[found.confidence >= SURE].xywh.round(1).tolist()
     return boxes
 
 

@@ -17,13 +17,13 @@ import torch
 import transformers
 from PIL import Image
 
+from passerby.core.boxes import Detections, overlaps
 from passerby.core.hub import cached_first
 from passerby.core.images import Pixels
 from passerby.core.progress import log
 from passerby.runtime.engine import number_format
-from passerby.video.detections import Detections
+from passerby.video.detections import SURE
 from passerby.video.frames import Frame
-from passerby.video.tracker import overlaps
 
 DEFAULT_DETECTOR = "ustc-community/dfine-nano-coco"
 LOOKS_PER_SECOND = 5
@@ -47,6 +47,7 @@ class Detector:
 
     def __init__(self, name: str | None = None) -> None:
         self.fingerprint = self.name = name or DEFAULT_DETECTOR
+        self.threshold = SURE
         self._compiled: dict[tuple[int, ...], Any] = {}
 
     @cached_property
@@ -113,12 +114,12 @@ class Detector:
         boxes = boxes[
             ~(outranked & (overlaps(boxes[:, None], boxes[None]) > DUPLICATE_OVERLAP)).any(1)
         ]
-        ordered: Detections = boxes[boxes[:, 0].argsort()]
-        return ordered
+        boxes = boxes[boxes[:, 0].argsort()]
+        return Detections.from_xywh(boxes, boxes[:, 4])
 
     def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
         """Looks a few times a second, and keeps its answer for as long as the scene is still."""
-        slot, scene, boxes = -1, None, np.empty((0, 5))
+        slot, scene, boxes = -1, None, Detections(np.empty((0, 4)), np.empty(0))
         for frame in frames:
             if slot == (slot := int(frame.seconds * LOOKS_PER_SECOND + 1e-6)):
                 continue

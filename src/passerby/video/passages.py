@@ -1,17 +1,22 @@
 """One person's passage through a video: a track's boxes and its best few crops."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from passerby.core.boxes import cut
+from passerby.core.boxes import Array, cut, intersections
 from passerby.core.images import Pixels, Size, load_crop
-from passerby.video.detections import Detections
+from passerby.core.progress import log
+from passerby.retrieval.similarity import Floats, unit_vectors
+from passerby.runtime.embedder import Embedder
+from passerby.video.detections import BoxSource
 from passerby.video.frames import Frame
-from passerby.video.tracker import Array, Track, Tracker, intersections
+from passerby.video.tracker import Track, Tracker
 
+REPORT_SECONDS = 30  # of footage, between two reports of progress
+LONGEST_PASSAGE = 600  # seconds; someone who stays longer becomes several passages
 SHOTS = 8
 SHOT_SECONDS = 0.5  # at most one shot in each such span, so that they differ
 WORTH_REPLACING = 1.1  # a span's shot gives way only to a clearly better one
@@ -27,8 +32,25 @@ class Shot(NamedTuple):
     crop: Pixels
 
 
+class Passage(NamedTuple):
+    start: float  # seconds since the footage's first frame
+    end: float
+    leaves: bool  # it ends at the frame's edge
+    boxes: list[list[float]]  # frame, left, top, width, height
+    shots: list[Shot]  # `vector` is the mean of these crops' vectors, at unit length
+    best: Shot  # the most typical of them
+    vector: Floats
+
+
+class Progress(NamedTuple):
+    passages: list[Passage]  # those that have ended since the last report, in order of their start
+    # Tracking that starts again at this time misses nothing, also if the footage has grown since.
+    # It meets parts of passages that were already reported, and may lengthen the last ones.
+    settled: float
+
+
 @dataclass
-class Passage:
+class _Open:
     start: float
     end: float = 0.0
     leaves: bool = False  # it ends at the frame's edge
@@ -56,24 +78,49 @@ class Passage:
         return [shot for shot in ranked if shot.quality >= ranked[0].quality / 2]
 
 
-def follow(detected: Iterable[tuple[Frame, Detections]], size: Size) -> tuple[list[Passage], int]:
-    """The passages in a stretch of video, and how many boxes held nothing of their frame."""
-    tracker, empty = Tracker(), 0
-    passages: dict[Track, Passage] = {}
-    for frame, boxes in detected:
-        boxes = np.column_stack([boxes[:, :4].round(1), boxes[:, 4]])
+def follow(frames: Iterable[Frame], source: BoxSource, embedder: Embedder) -> Iterator[Progress]:
+    """Track the people in these frames, in bounded memory. The last report ends every passage."""
+    tracker, empty, reported, now = Tracker(), 0, None, 0.0
+    passages: dict[Track, _Open] = {}
+
+    def finish(track: Track) -> Passage:
+        p = passages.pop(track)
+        shots = p.best_shots()
+        vectors = embedder.embed([shot.crop for shot in shots])
+        vector = unit_vectors(vectors.mean(axis=0, keepdims=True))[0]
+        best = shots[int((vectors @ vector).argmax())]
+        return Passage(p.start, p.end, p.leaves, p.boxes, shots, best, vector)
+
+    for frame, found in source.detect(frames):
+        now = frame.seconds
+        boxes = np.column_stack([found.xywh.round(1), found.confidence])
         usable = [cut(frame.pixels, box).size > 0 for box in boxes[:, :4].tolist()]
         empty += usable.count(False)
         boxes = boxes[np.array(usable, bool)]
-        assigned = tracker.update(boxes, frame.seconds)
+        assigned = tracker.update(boxes, now)
         qualities = _qualities(boxes, frame) if assigned else np.empty(0)
         for row, track in assigned.items():
-            passage = passages.setdefault(track, Passage(frame.seconds))
-            passage.add(frame, boxes[row, :4].tolist(), float(qualities[row]), size)
-    return list(passages.values()), empty
+            passage = passages.setdefault(track, _Open(now))
+            passage.add(
+                frame, boxes[row, :4].tolist(), float(qualities[row]), embedder.manifest.input_size
+            )
+        reported = now if reported is None else reported
+        if now - reported >= REPORT_SECONDS:
+            over = [
+                t
+                for t, p in passages.items()
+                if t not in tracker._tracks or now - p.start > LONGEST_PASSAGE
+            ]
+            settled = [p.start for t, p in passages.items() if t not in over]
+            yield Progress([*map(finish, over)], min(settled, default=now))
+            reported = now
+    if empty:
+        log.warning(f"Boxes outside the frame, left out: {empty:,}.")
+    starts = [p.start for t, p in passages.items() if t in tracker._tracks]
+    yield Progress([*map(finish, list(passages))], min(starts, default=now))
 
 
-def _qualities(boxes: Detections, frame: Frame) -> Array:
+def _qualities(boxes: Array, frame: Frame) -> Array:
     """High for a sure, large, upright box that is in the frame and shares nothing with another."""
     height, width, _ = frame.pixels.shape
     areas = boxes[:, 2] * boxes[:, 3]

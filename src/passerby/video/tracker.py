@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from passerby.video.detections import SURE, Detections
-
-Array = NDArray[np.float64]
+from passerby.core.boxes import Array, overlaps
+from passerby.video.detections import SURE
 
 LOST_SECONDS = 1.0  # after this a track ends, and it is left to appearance to join the next
 LEAST_OVERLAP = 0.2
@@ -40,23 +39,6 @@ class Track:
         self.box, self.seconds, self.hits = box, seconds, self.hits + 1
 
 
-def intersections(first: Array, second: Array) -> Array:
-    """Areas shared by boxes, which broadcast against each other."""
-    starts = np.maximum(first[..., :2], second[..., :2])
-    ends = np.minimum(first[..., :2] + first[..., 2:4], second[..., :2] + second[..., 2:4])
-    areas: Array = np.maximum(ends - starts, 0).prod(axis=-1)
-    return areas
-
-
-def overlaps(first: Array, second: Array) -> Array:
-    """Intersection over union."""
-    shared = intersections(first, second)
-    ratios: Array = shared / (
-        first[..., 2:4].prod(axis=-1) + second[..., 2:4].prod(axis=-1) - shared
-    )
-    return ratios
-
-
 def _grown(boxes: Array, margins: Array) -> Array:
     grown: Array = boxes + margins[:, None, None] * np.array([-1, -1, 2, 2])
     return grown
@@ -67,7 +49,7 @@ class Tracker:
         self._tracks: list[Track] = []
         self._previous = 0.0
 
-    def update(self, detections: Detections, seconds: float) -> dict[int, Track]:
+    def update(self, detections: Array, seconds: float) -> dict[int, Track]:
         """The track of each detection that has one, by its row."""
         self._tracks = [
             track
@@ -91,7 +73,7 @@ class Tracker:
 
     @staticmethod
     def _match(
-        tracks: list[Track], detections: Detections, rows: NDArray[np.intp], seconds: float
+        tracks: list[Track], detections: Array, rows: NDArray[np.intp], seconds: float
     ) -> dict[int, Track]:
         if not tracks or not len(rows):
             return {}
