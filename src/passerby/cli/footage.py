@@ -13,6 +13,7 @@ from passerby.cli.options import (
     GalleryName,
     Json,
     Model,
+    Overwrite,
     Since,
     Until,
     check_one_format,
@@ -27,6 +28,7 @@ def detect(
     *,
     frame: FrameNumber = None,
     sheet: Path | None = None,
+    overwrite: Overwrite = False,
     detector: DetectorName = None,
     json: Json = False,
 ) -> None:
@@ -43,7 +45,7 @@ def detect(
     from passerby.search.sheets import check_sheet, save_people
 
     if sheet:
-        check_sheet(sheet, 1, 1, [picture])
+        check_sheet(sheet, 1, 1, [picture], overwrite)
     pixels = scene(picture, frame)
     boxes = people_in(pixels, detector)
     if json:
@@ -56,7 +58,7 @@ def detect(
             ]
         )
     if sheet and boxes:
-        save_people(pixels, boxes, sheet)
+        save_people(pixels, boxes, sheet, overwrite)
 
 
 def link(
@@ -70,6 +72,7 @@ def link(
     timeline: Path | None = None,
     mot: Path | None = None,
     mot_ids: Literal["visit", "person"] = "visit",
+    overwrite: Overwrite = False,
     csv: bool = False,
     model: Model = "default",
     json: Json = False,
@@ -90,17 +93,19 @@ def link(
         Print the result as CSV.
     """
     from passerby.search.paths import save_mot, save_timeline, visits
-    from passerby.search.sheets import check_sheet
+    from passerby.search.sheets import check_not_indexed, check_sheet
 
     check_one_format(csv, json)
     if timeline:
-        check_sheet(timeline, 1, 1, [])
+        check_sheet(timeline, 1, 1, [gallery], overwrite)
     with open_gallery(gallery, model) as opened:
+        if timeline:
+            check_not_indexed(opened, timeline)
         people = opened.link(opened.find(camera=camera, since=since, until=until), min_score)
+    if mot:  # first, as its files' names were not known in time to check them
+        save_mot(visits(people) if mot_ids == "visit" else people, mot, overwrite)
     if timeline and people:
-        save_timeline(people, timeline)
-    if mot:
-        save_mot(visits(people) if mot_ids == "visit" else people, mot)
+        save_timeline(people, timeline, overwrite)
     rows = [{"person": n} | s.as_dict() for n, sightings in enumerate(people, 1) for s in sightings]
     if json:
         print_json(

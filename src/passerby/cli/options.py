@@ -10,6 +10,9 @@ Model = Annotated[
     str, Parameter(help="A model folder, or a bundled model: 'default' or 'accurate'.")
 ]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
+Overwrite = Annotated[
+    bool, Parameter(help="Replace a file of yours that is in the way. An input is never replaced.")
+]
 Flip = Annotated[bool, Parameter(help="Average each vector with its mirror image's.")]
 Validate = Annotated[
     bool,

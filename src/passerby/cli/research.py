@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from passerby.cli.options import Assignments, Holdout, Json, Model, Validate
+from passerby.cli.options import Assignments, Holdout, Json, Model, Overwrite, Validate
 from passerby.cli.output import print_json, print_table
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, read_dataset
@@ -22,6 +22,7 @@ def adapt(
     out: Path,
     minutes: float | None = None,
     settings: Assignments = (),
+    overwrite: Overwrite = False,
     model: Model = "default",
     json: Json = False,
 ) -> None:
@@ -36,10 +37,13 @@ def adapt(
     minutes
         Fit the schedule to this much training time.
     """
+    from passerby.core.outputs import run_folder
     from passerby.experiments import adapting
 
     timed = () if minutes is None else (f"minutes={minutes}",)
-    if manifest := adapting.adapt(folder, out, model, (*settings, *timed)):
+    with run_folder(out, overwrite=overwrite):
+        manifest = adapting.adapt(folder, out, model, (*settings, *timed))
+    if manifest:
         log.info(f"The model is in {out}. It has no threshold until you run `passerby calibrate`.")
         if json:
             print_json({"model": str(out), "training": manifest.training})
@@ -57,6 +61,7 @@ def ablate(
     settings: Assignments = (),
     holdout: Holdout = HOLDOUT,
     validate: Validate = False,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Rerun one table of a paper. Run the same command again to resume.
@@ -78,6 +83,7 @@ def ablate(
     """
     from passerby.experiments import ablating
 
+    _check_table_files(out, table, overwrite)
     dataset = read_dataset(data, holdout)
     if validate:
         dataset = hold_out(dataset, holdout)
@@ -95,8 +101,28 @@ def ablate(
         print_table(ablating.table_cells(result))
 
 
+def _check_table_files(out: Path, table: str, overwrite: bool) -> None:
+    from passerby.core.marks import is_sheet
+    from passerby.core.outputs import check_output
+
+    plot = out / f"{table}.png"
+
+    def ours(path: Path) -> bool:
+        """Text holds no mark. The plot is written last, so a newer file has been edited."""
+        return is_sheet(plot) and path.stat().st_mtime_ns <= plot.stat().st_mtime_ns
+
+    for suffix in ("json", "md", "png"):
+        check_output(out / f"{table}.{suffix}", overwrite=overwrite, ours=ours)
+
+
 def explain(
-    images: list[Path], /, *, out: Path, model: tuple[str, ...] = ("default",), json: Json = False
+    images: list[Path],
+    /,
+    *,
+    out: Path,
+    overwrite: Overwrite = False,
+    model: tuple[str, ...] = ("default",),
+    json: Json = False,
 ) -> None:
     """Draw where models look: the parts whose covering moves the vector most.
 
@@ -109,7 +135,7 @@ def explain(
     model
         A model folder, or 'default'. Repeat for several side by side.
     """
-    from passerby.core.folders import find_images
+    from passerby.core.folders import find_crops
     from passerby.runtime.embedder import Embedder
     from passerby.runtime.occlusion import occlusion_map
     from passerby.search.sheets import check_sheet
@@ -117,8 +143,8 @@ def explain(
     from passerby.visualisation.saving import save_picture
     from passerby.visualisation.sheet import Tile, tile_sheet
 
-    paths = find_images(images)
-    check_sheet(out, len(paths), len(model), paths)
+    paths = find_crops(images)
+    check_sheet(out, len(paths), len(model), paths, overwrite)
     embedders = {name: Embedder(name) for name in model}
     maps = [{name: occlusion_map(e, path) for name, e in embedders.items()} for path in paths]
     groups = [
@@ -134,7 +160,7 @@ def explain(
     abreast = max(1, TILES_IN_A_ROW // len(groups[0]))
     rows = [[*chain(*groups[i : i + abreast])] for i in range(0, len(groups), abreast)]
     title = "Yellow: covering this part moves the vector most. The figure is that fall in cosine."
-    save_picture(tile_sheet(rows, title), out)
+    save_picture(tile_sheet(rows, title), out, overwrite)
     log.info(f"Saved {out}.")
     if json:
         print_json(

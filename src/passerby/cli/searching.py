@@ -14,6 +14,7 @@ from passerby.cli.options import (
     FrameNumber,
     Json,
     Model,
+    Overwrite,
     Rerank,
     Since,
     Until,
@@ -28,7 +29,11 @@ Top = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 
 
 def demo(
-    *, out: Path = Path("passerby-demo"), model: Model = "default", json: Json = False
+    *,
+    out: Path = Path("passerby-demo"),
+    overwrite: Overwrite = False,
+    model: Model = "default",
+    json: Json = False,
 ) -> None:
     """Draw some pedestrians, find each in the other cameras and save a result sheet.
 
@@ -37,14 +42,24 @@ def demo(
     out
         The folder for the drawings and the sheet.
     """
-    from passerby.datasets.drawn import draw_dataset
+    from tempfile import TemporaryDirectory
 
-    draw_dataset(out, train=0, test=24, cameras=4, shots=1)
-    queries = sorted((out / "query").glob("000[1-5]_*.jpg"))
+    from passerby.core.folders import images_in
+    from passerby.core.manifest import model_folder
+    from passerby.core.outputs import write_outputs
+    from passerby.datasets.drawn import draw_dataset
+    from passerby.visualisation.saving import check_picture
+
+    model_folder(model)
+    check_picture(sheet := out / "sheet.png", overwrite)
+    with TemporaryDirectory() as name:
+        draw_dataset(Path(name), train=0, test=24, cameras=4, shots=1)
+        drawings = {out / p.relative_to(name): p.read_bytes() for p in images_in(Path(name))}
+    write_outputs(drawings, overwrite=overwrite)
+    queries = [path for path in drawings if path.match("query/000[1-5]_*")]
     log.info(f"Drew 24 people in 4 cameras. Searching for {len(queries)} of them.")
-    search(
-        queries, in_=str(out / "bounding_box_test"), sheet=out / "sheet.png", model=model, json=json
-    )
+    crops = str(out / "bounding_box_test")
+    search(queries, in_=crops, sheet=sheet, overwrite=overwrite, model=model, json=json)
 
 
 def search(
@@ -65,6 +80,7 @@ def search(
     since: Since = None,
     until: Until = None,
     sheet: Path | None = None,
+    overwrite: Overwrite = False,
     csv: bool = False,
     model: Model = "default",
     json: Json = False,
@@ -92,19 +108,22 @@ def search(
     csv
         Print the result as CSV.
     """
-    from passerby.core.folders import IMAGE_SUFFIXES, find_images, is_video
+    from passerby.core.folders import IMAGE_SUFFIXES, find_crops, is_video
     from passerby.core.images import ImageLike
     from passerby.runtime.embedder import Embedder
     from passerby.search import picking
     from passerby.search.searching import make_queries, search_folder, search_gallery
-    from passerby.search.sheets import check_sheet, save_results
+    from passerby.search.sheets import check_not_indexed, check_sheet, save_results
 
-    paths, sightings = find_images(queries or []), sighting or []
+    paths, sightings = find_crops(queries or []), sighting or []
     if not paths and not sightings:
         raise PasserbyError("Say who to search for: give a picture, or --sighting ID.")
     check_one_format(csv, json)
+    in_folder = "://" not in in_ and (Path(in_).is_dir() or in_.lower().endswith(IMAGE_SUFFIXES))
+    crops = find_crops([in_]) if in_folder else []
     if sheet:
-        check_sheet(sheet, 1 if together else len(paths) + len(sightings), top, paths)
+        rows = 1 if together else len(paths) + len(sightings)
+        check_sheet(sheet, rows, top, [*paths, *crops, in_], overwrite)
     pictures: dict[str, ImageLike] = {str(path): path for path in paths}
     if any(option is not None for option in (box, pick, frame)) or any(map(is_video, paths)):
         if len(paths) != 1:
@@ -112,16 +131,18 @@ def search(
                 "A video, --box, --pick or --frame goes with exactly one query file."
             )
         pictures = {str(paths[0]): picking.pick(paths[0], frame, box, pick, detector)}
-    if "://" not in in_ and (Path(in_).is_dir() or in_.lower().endswith(IMAGE_SUFFIXES)):
+    if in_folder:
         if sightings or camera or since or until:
             raise PasserbyError(
                 "--sighting, --camera, --since and --until need a gallery: see `passerby index`."
             )
         embedder = Embedder(model)
         wanted = make_queries(embedder, pictures, [], together)
-        results = search_folder(embedder, wanted, find_images([in_]), top, rerank, expand)
+        results = search_folder(embedder, wanted, crops, top, rerank, expand)
     else:
         with open_gallery(in_, model) as gallery:
+            if sheet:
+                check_not_indexed(gallery, sheet)
             wanted = make_queries(gallery.embedder, pictures, sightings, together)
             results = search_gallery(
                 gallery,
@@ -139,7 +160,7 @@ def search(
         (print_results_json if json else print_results_csv if csv else print_results_table)(results)
     finally:  # also when a pipe closes early
         if sheet:
-            save_results(results, sheet)
+            save_results(results, sheet, overwrite)
 
 
 def embed(
@@ -147,6 +168,7 @@ def embed(
     /,
     *,
     out: Path,
+    overwrite: Overwrite = False,
     flip: Flip = False,
     model: Model = "default",
     json: Json = False,
@@ -163,16 +185,21 @@ def embed(
     import numpy as np
 
     from passerby.core.files import replacing
-    from passerby.core.folders import find_images
+    from passerby.core.folders import find_crops
+    from passerby.core.marks import is_vectors, mark_vectors
+    from passerby.core.outputs import check_output
     from passerby.runtime.embedder import Embedder
     from passerby.search.searching import embed_readable
 
     if out.suffix != ".npz":
         raise PasserbyError(f"Cannot write vectors to {out}: end its name with .npz.")
-    found = find_images(paths)
-    with replacing(out) as partial, partial.open("wb") as file:
-        readable, vectors = embed_readable(Embedder(model), found, flip)
-        np.savez(file, vectors=vectors, paths=[str(path) for path in readable])
+    found = find_crops(paths)
+    check_output(out, overwrite=overwrite, inputs=found, ours=is_vectors)
+    with replacing(out) as partial:
+        with partial.open("wb") as file:  # first, so that a folder that is read-only costs no time
+            readable, vectors = embed_readable(Embedder(model), found, flip)
+            np.savez(file, vectors=vectors, paths=[str(path) for path in readable])
+        mark_vectors(partial)
     count, dimensions = vectors.shape
     if json:
         print_json(

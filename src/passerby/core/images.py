@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from passerby.core.errors import UnreadableImageError
 from passerby.core.files import StrPath
+from passerby.core.marks import is_sheet
 
 Pixels = NDArray[np.uint8]
 ImageLike = StrPath | bytes | Image.Image | Pixels
@@ -38,6 +39,8 @@ def open_crop(image: ImageLike, size: Size) -> tuple[Pixels, Image.Image]:
     """`load_crop`'s array, and a picture that still has the file's metadata."""
     height, width = size
     picture = open_picture(image, at_least=max(size) * COARSE_SHRINK)
+    if _is_own_sheet(image, picture):
+        raise UnreadableImageError(describe(image), "it is a sheet that passerby drew, not a crop")
     if picture.size != (width, height):
         picture = picture.resize(
             (width, height), Image.Resampling.BICUBIC, reducing_gap=COARSE_SHRINK
@@ -70,6 +73,12 @@ def describe(image: object) -> str:
     if isinstance(image, str | os.PathLike):
         return str(image)
     return "the given picture"
+
+
+def _is_own_sheet(image: ImageLike, picture: Image.Image) -> bool:
+    """The mark is a comment, so a file without one is not opened again."""
+    has_comment = "Comment" in picture.info or "comment" in picture.info
+    return has_comment and isinstance(image, str | os.PathLike) and is_sheet(image)
 
 
 def _from_file(path: Path, at_least: int | None) -> Image.Image:

@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from passerby.core.files import write_bytes
+from passerby.core.outputs import write_outputs
 from passerby.core.progress import log
 from passerby.gallery.records import Sighting
 from passerby.video.mot import mot_lines
@@ -12,7 +12,7 @@ from passerby.visualisation.sheet import MAX_ROWS
 from passerby.visualisation.timeline import Journey, Visit, timeline
 
 
-def save_timeline(people: list[list[Sighting]], path: Path) -> None:
+def save_timeline(people: list[list[Sighting]], path: Path, overwrite: bool = False) -> None:
     journeys = [
         Journey(
             f"person {number}",
@@ -24,7 +24,7 @@ def save_timeline(people: list[list[Sighting]], path: Path) -> None:
     title = (
         f"{len(journeys)} of {len(people):,} people, linked by appearance: leads to check by eye."
     )
-    save_picture(timeline(journeys, title), path)
+    save_picture(timeline(journeys, title), path, overwrite)
     log.info(f"Saved the timeline to {path}.")
 
 
@@ -42,20 +42,23 @@ def visits(people: list[list[Sighting]]) -> list[list[Sighting]]:
     return found
 
 
-def save_mot(people: list[list[Sighting]], folder: Path) -> None:
+def save_mot(people: list[list[Sighting]], folder: Path, overwrite: bool = False) -> None:
     videos: dict[str, list[tuple[int, list[list[float]]]]] = {}
     for number, sightings in enumerate(people, start=1):
         for sighting in sightings:
             if sighting.track:
                 videos.setdefault(sighting.source, []).append((number, sighting.track))
     seen: Counter[str] = Counter()
-    for source, tracks in sorted(videos.items()):
+    paths: dict[str, Path] = {}
+    for source in sorted(videos):
         stem = Path(source).stem
         seen[stem.casefold()] += 1
         repeat = seen[stem.casefold()]
         # Not STEM.txt, which is the usual name of the detections that went in.
-        path = folder / f"{stem}{f'.{repeat}' if repeat > 1 else ''}.tracks.txt"
-        write_bytes(path, "".join(mot_lines(tracks)).encode())
+        paths[source] = folder / f"{stem}{f'.{repeat}' if repeat > 1 else ''}.tracks.txt"
+    texts = {path: "".join(mot_lines(videos[source])).encode() for source, path in paths.items()}
+    write_outputs(texts, overwrite=overwrite)
+    for source, path in paths.items():
         log.info(f"Saved {path} for {source}.")
     if not videos:
         log.info("No sighting is from a video, so there is no MOT text.")

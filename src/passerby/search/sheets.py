@@ -1,14 +1,17 @@
 """Search results and sightings as sheets."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from passerby.core.boxes import cut
 from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
 from passerby.core.images import Pixels
+from passerby.core.outputs import input_in_the_way
 from passerby.core.progress import log
 from passerby.search.searching import Result
-from passerby.visualisation.saving import check_picture_name, save_picture
+from passerby.visualisation.saving import check_picture, save_picture
 from passerby.visualisation.sheet import (
     MAX_COLUMNS,
     MAX_ROWS,
@@ -25,19 +28,25 @@ VERDICTS: dict[bool | None, Verdict] = {True: "right", False: "wrong", None: "un
 COLUMNS = 12
 
 
-def check_sheet(path: Path, rows: int, columns: int, queries: list[Path]) -> None:
+def check_sheet(
+    path: Path, rows: int, columns: int, inputs: Iterable[StrPath], overwrite: bool = False
+) -> None:
     """Before the search, so that a mistake costs no time."""
-    check_picture_name(path)
+    check_picture(path, overwrite, inputs)
     if rows > MAX_ROWS or columns > MAX_COLUMNS:
         raise PasserbyError(
             f"A sheet holds up to {MAX_ROWS} rows of {MAX_COLUMNS} results, "
             f"not {rows} of {columns}: ask for fewer."
         )
-    if path.exists() and any(map(path.samefile, queries)):
-        raise PasserbyError(f"The sheet would overwrite the input {path}: choose another name.")
 
 
-def save_results(results: list[Result], path: Path) -> None:
+def check_not_indexed(gallery: "Gallery", path: Path) -> None:
+    """A gallery's sources are inputs too."""
+    if path.is_file() and gallery.find(source=path):
+        raise input_in_the_way(path)
+
+
+def save_results(results: list[Result], path: Path, overwrite: bool = False) -> None:
     rows = [
         [
             Tile(result.picture, Path(result.query).name, "query"),
@@ -45,7 +54,7 @@ def save_results(results: list[Result], path: Path) -> None:
         ]
         for result in results
     ]
-    save_picture(rank_sheet(rows), path)
+    save_picture(rank_sheet(rows), path, overwrite)
     log.info(f"Saved the sheet to {path}.")
 
 
@@ -54,7 +63,8 @@ def _tile(match: dict[str, Any], picture: Any) -> Tile:
     return Tile(picture, Path(match["source"]).name, score, VERDICTS[match["same_id"]])
 
 
-def save_sightings(gallery: "Gallery", ids: list[int], path: Path) -> None:
+def save_sightings(gallery: "Gallery", ids: list[int], path: Path, overwrite: bool = False) -> None:
+    check_not_indexed(gallery, path)
     tiles = [
         Tile(found.thumbnail, Path(found.source).name, f"#{found.id}")
         for found in gallery.get(ids[: MAX_ROWS * COLUMNS])
@@ -62,13 +72,18 @@ def save_sightings(gallery: "Gallery", ids: list[int], path: Path) -> None:
     save_picture(
         tile_sheet(_wrapped(tiles), f"{len(tiles):,} of the {len(ids):,} sightings that match."),
         path,
+        overwrite,
     )
     log.info(f"Saved the sheet to {path}. It shows these people: delete it after use.")
 
 
-def save_people(picture: Pixels, boxes: list[list[float]], path: Path) -> None:
+def save_people(
+    picture: Pixels, boxes: list[list[float]], path: Path, overwrite: bool = False
+) -> None:
     tiles = [Tile(cut(picture, box), "", f"pick {n}") for n, box in enumerate(boxes, start=1)]
-    save_picture(tile_sheet(_wrapped(tiles), "The people found, from left to right."), path)
+    save_picture(
+        tile_sheet(_wrapped(tiles), "The people found, from left to right."), path, overwrite
+    )
     log.info(f"Saved the sheet to {path}.")
 
 

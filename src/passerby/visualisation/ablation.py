@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from passerby.core.files import replacing
+from passerby.visualisation.saving import save_figure
 
 
 def save_comparison(result: dict[str, Any], path: Path) -> None:
@@ -27,5 +27,4 @@ def save_comparison(result: dict[str, Any], path: Path) -> None:
     axes.grid(alpha=0.3)
     for text in figure.legend(loc="outside lower center").get_texts():
         text.set_parse_math(False)  # a data set's name may hold a dollar sign
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    save_figure(figure, path)

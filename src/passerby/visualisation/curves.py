@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from passerby.core.files import replacing
+from passerby.visualisation.saving import save_figure
 
 NOT_LOSSES = {"step", "epoch", "progress", "seconds", "lr", "clusters", "outliers", "radius"}
 
@@ -20,5 +20,4 @@ def save_curves(rows: list[dict[str, float]], title: str, path: Path) -> None:
     rate.plot(steps, [row["lr"] for row in rows])
     rate.set(xlabel="step", ylabel="learning rate", ylim=(0, None))
     figure.suptitle(title, parse_math=False)
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    save_figure(figure, path)
