@@ -112,7 +112,7 @@ def test_two_cameras_through_the_commands(cli, tmp_path, clip):
     ]
     written = np.loadtxt(tmp_path / "mot/hall.tracks.txt", delimiter=",")
     assert written[:, :6].tolist() == [
-        [f, person, *box]
+        [*footage.mot_row(f, box, person)[:6]]
         for f in range(1, 71)
         for person, box in sorted(footage.boxes_at(f).items())
     ]

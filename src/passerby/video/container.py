@@ -17,6 +17,8 @@ Packet = av.Packet  # type: ignore[type-arg]
 # Plain containers only: a playlist could make FFmpeg open other files or hosts.
 CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf,flv,ogg,h264,hevc,yuv4mpegpipe,dhav"
 RAW = ("h264", "hevc")  # bare streams, with no timestamps
+PIXEL_LIMIT = {"max_pixels": str(MAX_PIXELS)}  # for probing, and for the decoder
+DECODING_TIMES = ("avi", "asf")  # these store no presentation times
 REORDERING = 16  # no codec moves a frame further than this
 
 
@@ -26,7 +28,7 @@ def open_video(path: Path) -> Iterator[av.VideoStream]:
         raise UnreadableImageError(str(path), "it is not a file")
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
     try:
-        container = av.open(f"file:{path}", container_options=options)
+        container = av.open(f"file:{path}", container_options=options, options=PIXEL_LIMIT)
     except av.FFmpegError as error:
         cause = f"it is not a video, or it was cut off before its index ({error.strerror})"
         raise UnreadableImageError(str(path), cause) from error
@@ -45,7 +47,7 @@ def video_stream(container: av.container.InputContainer, source: str) -> av.Vide
     if decoder.width * decoder.height > MAX_PIXELS:
         raise UnreadableImageError(source, TOO_LARGE)
     decoder.thread_type = "AUTO"
-    decoder.options = {"max_pixels": str(MAX_PIXELS)}
+    decoder.options = dict(PIXEL_LIMIT)
     return videos[0]
 
 
@@ -59,20 +61,28 @@ def kind(stream: av.VideoStream) -> str:
     return stream.container.format.name.split(",")[0]
 
 
+def demux(stream: av.VideoStream, all_streams: bool = False) -> Iterator[Packet]:
+    container, guessed = container_of(stream), kind(stream) in DECODING_TIMES
+    for packet in container.demux() if all_streams else container.demux(stream):
+        if guessed:  # FFmpeg takes the next packet's time, which is wrong before a pause
+            packet.pts = packet.dts
+        yield packet
+
+
 def packets(stream: av.VideoStream) -> Iterator[Packet]:
     """The stream's packets as far as they can be read, without the empty one that ends them."""
     with suppress(av.FFmpegError):
-        yield from (packet for packet in container_of(stream).demux(stream) if packet.size)
+        yield from (packet for packet in demux(stream) if packet.size)
 
 
 def has_presentation_times(stream: av.VideoStream) -> bool:
     """False if the timestamps follow the order of decoding. This reads the first packets.
 
-    AVI and ASF store no others, and a copy from them or from a raw stream keeps those.
+    A copy from AVI, ASF or a raw stream into another container keeps such timestamps.
     """
     if not stream.codec_context.has_b_frames:
         return True
-    if kind(stream) in ("avi", "asf", *RAW):
+    if kind(stream) in (*DECODING_TIMES, *RAW):
         return False
     stamps = [p.pts for p in islice(packets(stream), 2 * REORDERING) if p.pts is not None]
     return len(stamps) <= REORDERING // 2 or any(a > b for a, b in pairwise(stamps))
@@ -89,6 +99,17 @@ def declared_span(stream: av.VideoStream) -> tuple[float, float] | None:
     if kind(stream) == "matroska" and first < (end := _tagged_duration(stream)):
         return first, end
     return None
+
+
+def declared_end(stream: av.VideoStream) -> float:
+    """When the last of all streams ends, or 0 if FFmpeg only estimates that from what is there."""
+    container = container_of(stream)
+    if (
+        kind(stream) in ("matroska", "asf", "flv")
+        and container.duration_estimation_method == "stream"
+    ):
+        return (container.duration or 0) / av.time_base
+    return 0
 
 
 def format_1_duration(stream: av.VideoStream) -> float:

@@ -122,7 +122,9 @@ class DecodedFrame(Frame):
         right, bottom = min(round(box[0] + box[2]), width), min(round(box[1] + box[3]), height)
         x, y = left - left % BLOCK, top - top % 2
         columns, rows = right + -right % BLOCK - x, bottom + bottom % 2 - y
-        if right <= left or bottom <= top or x + columns > width:
+        if right <= left or bottom <= top:
+            return np.empty((max(bottom - top, 0), max(right - left, 0), 3), np.uint8)
+        if x + columns > width:
             return super().crop(box)
         part = av.VideoFrame(columns, rows, decoded.format.name)
         part.colorspace, part.color_range = _matrix(decoded), decoded.color_range

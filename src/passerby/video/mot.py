@@ -1,8 +1,6 @@
 """MOT text, as a source of boxes and as an output."""
 
 import hashlib
-import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,111 +8,145 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from passerby.core.boxes import Detections
+from passerby.core.boxes import Array, Detections, intersections, overlaps
 from passerby.core.errors import PasserbyError
-from passerby.core.files import read_rows
+from passerby.video import box_table
+from passerby.video.box_columns import people_in
+from passerby.video.box_table import FIELDS
 from passerby.video.frames import Footage, Frame
 
-FIELDS = "frame, id, left, top, width, height"
-NAMES = ("frame", "id", "left x x1 xmin", "top y y1 ymin", "width w", "height h")
-# A second corner or a centre has no place.
-PLACES = {name: place for place, names in enumerate(NAMES) for name in names.split()} | (
-    dict.fromkeys(("x2", "y2", "xmax", "ymax", "right", "bottom", "cx", "cy"), -1)
-)
-PEDESTRIAN = 1  # in the class column of MOT16 and later ground truth
+FIRST_PIXEL = np.array([1.0, 1, 0, 0])  # MOT counts left and top from 1
+TWINS = 0.8  # an overlap that two people seldom have
+SAMPLED_FRAMES, SAMPLED_BOXES = 50, 300
+FEW = 5  # boxes; fewer odd ones than this are slips, and say nothing about the file
+OUTSIDE = 0.1  # the share of boxes that may lie wholly outside the frame
 
 
 class MotFile:
-    """Lines of frame, id, left, top, width, height[, confidence, ...]. The ids are not used.
+    """A user's boxes for one video, in the pixels that the video stores, counted from 1.
 
     Every box is taken as sure, as scores have no common scale. Confidence 0 means "ignore".
+    Classes other than people are left out, and the ids are not used.
+
+    Args:
+        boxes: A file or an array of frame, id, left, top, width, height[, confidence, ...].
+            A file's header may name other columns, in any order.
+
+    Example:
+        >>> boxes = MotFile(Path("gt/gt.txt"))
+        >>> boxes.check(video := VideoFile(Path("door.mp4")))
+        >>> for frame, people in boxes.detect(video.frames()):
+        ...     print(frame.number, people.xyxy)
     """
 
     threshold: float | None = None
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        rows: NDArray[Any] = np.fromiter(self._rows(), np.dtype((np.float64, 6)))
-        if not len(rows):
-            raise PasserbyError(f"{path} holds no boxes: each line needs {FIELDS}.")
-        self._rows_by_frame = rows[np.argsort(rows[:, 0], kind="stable")]
-        self._frames = self._rows_by_frame[:, 0].copy()
+    def __init__(self, boxes: Path | NDArray[Any]) -> None:
+        self.path = None if isinstance(boxes, np.ndarray) else boxes
+        if isinstance(boxes, np.ndarray):
+            table, labels = box_table.from_array(boxes), None
+        else:
+            table, labels = box_table.from_file(boxes), boxes.with_name("labels.txt")
+        self.name = table.name
+        rows, self._named = people_in(table, labels)
+        rows = _once(rows[np.argsort(rows[:, 0], kind="stable")])
+        if not self._named and _piled_up(rows):
+            raise PasserbyError(
+                f"{self.name} has most of a frame's boxes on top of each other, as if column 1 "
+                f"were a camera or an id: give {FIELDS}, or name the columns in a header."
+            )
+        rows = _once(np.delete(rows, 1, axis=1))
+        self._frames, self._boxes = rows[:, 0].copy(), rows[:, 1:] - FIRST_PIXEL
         self.last_frame = int(self._frames[-1])
-        self.fingerprint = hashlib.sha256(self._rows_by_frame.tobytes()).hexdigest()[:16]
+        # Galleries store this, so it must stay the same for the same file.
+        marked = np.column_stack([rows, np.ones(len(rows))])
+        self.fingerprint = hashlib.sha256(marked.tobytes()).hexdigest()[:16]
 
     def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
         for frame in frames:
             start, end = self._frames.searchsorted([frame.number, frame.number + 1])
-            rows = self._rows_by_frame[start:end]
-            yield frame, Detections.from_xywh(rows[:, 1:5], rows[:, 5])
+            boxes = self._boxes[start:end] * np.tile(frame.stretch, 2)
+            yield frame, Detections.from_xywh(boxes, np.ones(len(boxes)))
 
     def check(self, footage: Footage) -> None:
-        """Raise if these boxes cannot belong to this footage."""
-
-    def _rows(self) -> Iterator[tuple[float, ...]]:
-        started = False
-        with read_rows(self.path, errors="replace") as lines:
-            for number, line in enumerate(lines, start=1):
-                cells = _cells(line)
-                if not any(cells) or (not started and not re.match(r"[-+]?\d", cells[0])):
-                    self._check_header(number, cells)
-                    continue  # a blank line, or a title or header above the first box
-                started = True
-                frame, left, top, width, height, *rest = self._numbers(number, cells)
-                if frame < 1 or frame % 1:
-                    raise PasserbyError(
-                        f"{self.path} line {number} has frame {frame:g}: count from 1."
-                    )
-                other_class = (
-                    len(rest) == 3 and rest[0] == 1 and rest[1] > PEDESTRIAN and rest[1] % 1 == 0
-                )
-                if not (rest and rest[0] == 0) and not other_class:
-                    yield frame, left, top, width, height, 1.0
-
-    def _check_header(self, line: int, cells: list[str]) -> None:
-        names = [re.sub(r"[\W_]", "", cell.lower()).removeprefix("bb") for cell in cells]
-        # A title may hold one such word by chance.
-        known = [(place, name) for place, name in enumerate(names[:6]) if name in PLACES]
-        wrong = [place for place, name in known if PLACES[name] != place]
-        if wrong and len(known) > 1 and len(cells) >= 6:
+        """Raise if these boxes cannot belong to this footage, which may end before they do."""
+        first = int(self._frames[0])
+        frame = next(footage.numbered([first]), None)
+        if frame is None and not footage.damage:
             raise PasserbyError(
-                f"{self.path} line {line} has '{cells[wrong[0]]}' as column {wrong[0] + 1}: "
-                f"the columns must be {FIELDS}."
+                f"{self.name} has its first box in frame {first:,}, but {footage.path} ends "
+                "before that: give the boxes of this video."
             )
+        if frame is not None and (misfit := self._misfit(frame, footage.path)):
+            # A camera may change its resolution in mid-stream.
+            last = next(footage.numbered([self.last_frame]), frame)
+            if self._misfit(last, footage.path):
+                raise PasserbyError(misfit)
 
-    def _numbers(self, line: int, cells: list[str]) -> list[float]:
-        """Every cell but the id."""
-        where, numbers = f"{self.path} line {line}", []
-        if len(cells) < 6:
-            raise PasserbyError(f"{where} has {len(cells)} values, and needs {FIELDS}.")
-        for column, cell in enumerate(cells, start=1):
-            try:
-                numbers.append(0.0 if column == 2 else float(cell))
-            except ValueError:
-                numbers.append(math.nan)
-            if column <= 7 and not abs(numbers[-1]) < 1e9:  # later ones may hold notes
-                raise PasserbyError(f"{where}, column {column}: '{cell[:30]}' must be a number.")
-        return numbers[:1] + numbers[2:]
-
-
-def _cells(line: str) -> list[str]:
-    line = line.replace('"', "").strip()
-    if ";" in line or ("\t" in line and ",\t" not in line):  # then a comma is a decimal mark
-        cells = re.split(r"[;\t]", line.replace(",", "."))
-    else:
-        cells = line.split(",") if "," in line else line.split()
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return [cell.strip() for cell in cells]
+    def _misfit(self, frame: Frame, video: Path) -> str | None:
+        width, height = np.divide(frame.size[::-1], frame.stretch)
+        seen = _share_inside(self._boxes, width, height)
+        if not self._named and _are_corners(self._boxes, seen, width, height):
+            return (
+                f"{self.name} seems to have a second corner where MOT has width and height: give "
+                "sizes, or name the columns in a header, such as frame,id,x1,y1,x2,y2."
+            )
+        for odd, share, where in ((seen == 0, OUTSIDE, "wholly"), (seen < 1 / 3, 0.5, "mostly")):
+            if odd.mean() > share and (odd.sum() >= FEW or (seen == 0).all()):
+                return (
+                    f"{self.name} has {odd.mean():.0%} of its boxes {where} outside the "
+                    f"{width:.0f}×{height:.0f} frame of {video}: give the boxes of this video, "
+                    "as left, top, width and height (not corners) at its size."
+                )
+        return None
 
 
-def mot_lines(tracks: Iterable[tuple[int, Sequence[Sequence[float]]]]) -> list[str]:
-    """(person, rows of frame and box) to MOT text. Frames that a track skips are filled in."""
+def _once(rows: Array) -> Array:
+    """Without repeated rows, in the same order."""
+    return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+
+
+def _piled_up(rows: Array) -> bool:
+    """Whether most boxes nearly repeat another in their frame, as one person does over time."""
+    frames = np.split(rows[:, 2:], np.flatnonzero(np.diff(rows[:, 0])) + 1)
+    twins = []
+    for boxes in frames[:: len(frames) // SAMPLED_FRAMES + 1]:
+        with np.errstate(invalid="ignore", divide="ignore"):  # boxes may be empty
+            shared = overlaps(boxes[:SAMPLED_BOXES, None], boxes[None, :SAMPLED_BOXES])
+        twins += ((shared > TWINS).sum(axis=1) > 2).tolist()  # itself, and more than a repeat
+    return sum(twins) >= max(FEW, len(twins) / 2)
+
+
+def _share_inside(boxes: Array, width: float, height: float) -> Array:
+    areas = np.maximum(boxes[:, 2] * boxes[:, 3], 1e-9)
+    shares: Array = intersections(boxes, np.array([0, 0, width, height])) / areas
+    return shares
+
+
+def _are_corners(boxes: Array, seen: Array, width: float, height: float) -> bool:
+    """Whether the boxes make sense as two corners, and clearly more so than as sizes."""
+    other = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    if (other[:, 2:] > 0).all(axis=1).mean() < 0.99:
+        return False
+    overrun = (seen < 0.95).mean() - (_share_inside(other, width, height) < 0.95).mean()
+    lying = (boxes[:, 2] > boxes[:, 3]).mean() - (other[:, 2] > other[:, 3]).mean()
+    grow_as_they_move = other[:, 2].std() < boxes[:, 2].std() / 3
+    return bool(overrun > 0.25 or lying > 0.25 or (grow_as_they_move and len(boxes) >= FEW))
+
+
+def mot_lines(
+    tracks: Iterable[tuple[int, Sequence[Sequence[float]]]], stretch: Sequence[float] = (1, 1)
+) -> list[str]:
+    """(person, rows of frame and box) to MOT text. Frames that a track skips are filled in.
+
+    `stretch` is that of the video's frames, as the text is in the pixels that its file stores.
+    """
     boxes: dict[tuple[int, int], NDArray[np.float64]] = {}
     for person, rows in tracks:
         known = np.array(rows)
         frames = np.arange(known[0, 0], known[-1, 0] + 1, dtype=int)
         filled = np.stack([np.interp(frames, known[:, 0], column) for column in known.T[1:]], 1)
+        filled = filled / np.tile(stretch, 2) + FIRST_PIXEL
         boxes |= {(frame, person): box for frame, box in zip(frames.tolist(), filled, strict=True)}
     return [
         "{},{},{:.1f},{:.1f},{:.1f},{:.1f},1,-1,-1,-1\n".format(

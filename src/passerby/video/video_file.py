@@ -11,12 +11,12 @@ from pathlib import Path
 import av
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.images import Pixels
+from passerby.core.images import MAX_PIXELS, Pixels
 from passerby.video import container as containers
 from passerby.video.clock import Clock
 from passerby.video.container import RAW, Packet, container_of, kind, open_video, packets
-from passerby.video.frame import DecodedFrame, Frame, Orientation
-from passerby.video.key_frames import KeyFrame, key_frames, stamped
+from passerby.video.frame import TOO_LARGE, DecodedFrame, Frame, Orientation
+from passerby.video.key_frames import KeyFrame, key_frames
 
 SHORTFALL = 1.0  # seconds that a video may end before its header says, and still be whole
 UNSET_CLOCK = 946_771_200  # cameras with no clock say 1904, 1970 or the first day of 2000
@@ -37,6 +37,8 @@ class VideoFile:
         path: The file.
         fps: The rate of a raw H.264 or HEVC stream, in place of the one that it declares.
             Other files have timestamps, and keep them.
+        damaged: An earlier pass found `damage`. No frame is then skipped without decoding,
+            as only decoding tells which frames count.
         format_1: Give the frames and `duration` as a format 1 gallery knows them: turned, but
             neither mirrored nor stretched to square pixels. Find such a frame by its number.
 
@@ -45,9 +47,12 @@ class VideoFile:
         ...     print(frame.number, frame.seconds, frame.size)
     """
 
-    def __init__(self, path: Path, fps: float | None = None, *, format_1: bool = False) -> None:
+    def __init__(
+        self, path: Path, fps: float | None = None, *, damaged: bool = False, format_1: bool = False
+    ) -> None:
         self.path, self._format_1 = path, format_1
         self.damage: str | None = None
+        self._end = 0.0  # of the last packet that was read
         self._created: float | None = None
         given = fps if fps is None else checked_fps(fps)
         with open_video(path) as stream:
@@ -55,11 +60,10 @@ class VideoFile:
             self._kind, self._tick = kind(stream), float(stream.time_base or 0)
             if self._kind in RAW:  # FFmpeg's other rates are 25 for these, whatever they declare
                 self._rate = given or float(stream.codec_rate or 0) or math.nan
-                self._tick = 1 / self._rate
             else:
                 self._rate = float(stream.guessed_rate or stream.average_rate or 25)
             self._span = containers.declared_span(stream)
-            self._longest = (container.duration or 0) / av.time_base  # of all its streams
+            self._longest = containers.declared_end(stream)
             if format_1:
                 self.duration = containers.format_1_duration(stream)
             with suppress(KeyError, ValueError):
@@ -67,6 +71,7 @@ class VideoFile:
                 late = (stream.start_time or 0) * self._tick - (container.start_time or 0) / 1e6
                 self._created = created + max(round(late, 3), 0) if created > UNSET_CLOCK else None
             self._by_pts = containers.has_presentation_times(stream)
+        self._skips = self._by_pts and not damaged and self._kind not in RAW
         self._modified = path.stat().st_mtime
 
     @cached_property
@@ -78,8 +83,9 @@ class VideoFile:
             return 0.0
         clock, last = Clock(self._rate), -1 / self._rate
         with open_video(self.path) as stream:
-            for packet in stamped(stream):
-                last = clock.tick(None if packet.dts is None else packet.dts * self._tick)
+            for packet in packets(stream):
+                stamp = None if self._kind in RAW else packet.dts
+                last = clock.tick(None if stamp is None else stamp * self._tick)
         return last + 1 / self._rate
 
     @property
@@ -104,7 +110,8 @@ class VideoFile:
     def numbered(self, numbers: Iterable[int]) -> Iterator[Frame]:
         """Those of these frames that exist, in order. The stretches between them are skipped."""
         wanted = sorted(set(numbers))
-        keys = self._keys(lambda key: key.number <= wanted[-1], bool(wanted))
+        last = max(wanted, default=0)
+        keys = self._keys(lambda key: key.number <= last, last > containers.REORDERING)
         frames, reached = self._from(None), 0
         for number in (number for number in wanted if number > 0):
             key = max((key for key in keys if key.number <= number), default=None)
@@ -134,7 +141,7 @@ class VideoFile:
         raise PasserbyError(f"{self.path} has no frame at {seconds:.1f} s.")
 
     def _keys(self, needed: Callable[[KeyFrame], bool], any_needed: bool) -> list[KeyFrame]:
-        return list(takewhile(needed, key_frames(self.path))) if any_needed and self._by_pts else []
+        return list(takewhile(needed, key_frames(self.path))) if any_needed and self._skips else []
 
     def _from(self, key: KeyFrame | None) -> Iterator[Frame]:
         self.damage = None
@@ -160,7 +167,7 @@ class VideoFile:
                 except UnreadableImageError as error:
                     if number == 1:
                         raise
-                    self.damage = f"from frame {number:,} on, {error.cause}"
+                    self.damage = f"part of the way through, {error.cause}"
                     return
                 yield frame
         if key and number < key.number:  # the decoder cannot start there after all
@@ -173,19 +180,12 @@ class VideoFile:
 
     def _missing(self) -> float:
         """Seconds that the header promises beyond the last packet."""
-        if self._span:
-            return self._span[1] - self._end
-        # Other containers have no length of their own: FFmpeg estimates it from what is there.
-        return self._longest - self._end if self._kind in ("matroska", "asf", "flv") else 0
+        return (self._span[1] if self._span else self._longest) - self._end
 
     def _read(self, stream: av.VideoStream) -> Iterator[Packet]:
-        """As `stamped`, noting the damage, and how far the streams that the header covers go."""
-        if self._kind in RAW:
-            yield from stamped(stream)
-            return
-        container = container_of(stream)
+        """As `packets`, noting the damage, and how far the streams that the header covers go."""
         try:
-            for packet in container.demux(stream) if self._span else container.demux():
+            for packet in containers.demux(stream, all_streams=not self._span):
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = (stamp + (packet.duration or 0)) * float(packet.time_base)
                     self._end = max(self._end, end)
@@ -200,6 +200,9 @@ class VideoFile:
             try:
                 yield from decoder.decode(packet)
             except av.FFmpegError:
+                if decoder.width * decoder.height > MAX_PIXELS:
+                    self.damage = f"part of the way through, {TOO_LARGE}"
+                    return
                 self.damage = "some of its frames cannot be decoded"
 
     def _stamp(self, decoded: av.VideoFrame) -> float | None:
