@@ -143,7 +143,8 @@ def test_cvat_names_its_classes_beside_the_file(tmp_path):
         ("", ["{f},1,100,20,140,120"], "corner"),  # inside the frame either way, but lying
         ("", ["{f},1,0.2,0.3,0.1,0.4"], "fractions"),
         ("", ["1,{f},1,{x},60,40,100", "1,{f},2,200,60,40,100"], "camera"),
-        ("", ["1,1,{f},100,60,40,100,-1,-1"], "camera"),
+        ("", ["1,1,{f},{x},30,40,100,-1,-1"], "camera"),
+        ("", ["1,{f},{x},60,40,100"], "on top of each other"),
         ("", ["{f},1,100,60,40,100,0", "{f},2,9,9,90,40,2"], "class in column 7"),
         ("", ["{f},1,100,60,40,100,0,0.9"], "class in column 7"),
         ("", ["{f},1,100,60,40,100,0.9,2"], "no people"),
@@ -153,7 +154,7 @@ def test_cvat_names_its_classes_beside_the_file(tmp_path):
         ("", ["10{f},1,100,60,40,100"], "ends before"),
         ("cam,frame,x,y,w,h", ["a,{f},100,60,40,100", "b,{f},9,9,40,100"], "2 cameras"),
         ("frame,id,x,y,w,h,zone", ["{f},1,100,60,40,100,0"], "'zone' as column 7"),
-        ("id,frame,a,b,c,d", ["1,{f},100,60,40,100"], "'id' as column 1"),
+        ("id,frame,a,b,c,d", ["1,{f},{x},60,40,100"], "'id' as column 1"),
     ],
 )
 def test_what_would_be_misread_is_refused_by_name(tmp_path, clip, header, rows, message):

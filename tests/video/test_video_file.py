@@ -139,6 +139,16 @@ def test_numbers_hold_after_a_frame_that_does_not_decode(tmp_path, suffix):
     assert_starts_anywhere(video)
 
 
+def test_numbers_hold_after_packets_are_lost_from_an_avi(tmp_path):
+    path = write(tmp_path / "a.avi", NO_B)
+    with av.open(path) as source:
+        key = list(source.demux())[20].pos - 8  # its chunk's header
+    content = path.read_bytes()
+    path.write_bytes(content[:key] + bytes(8) + content[key + 8 :])
+    assert len(list(VideoFile(path).frames())) < 70
+    assert_starts_anywhere(VideoFile(path))
+
+
 def test_the_pixel_limit_holds_when_the_size_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(video_file, "MAX_PIXELS", 100_000)
     monkeypatch.setitem(container.PIXEL_LIMIT, "max_pixels", "100000")

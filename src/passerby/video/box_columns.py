@@ -100,6 +100,11 @@ def _by_layout(table: Table) -> dict[str, int]:
     if not extra.size:
         return {}
     seventh = extra[:, 0]
+    if not table.header and (seventh > 1).all() and _frames_come_later(table.numbers):
+        raise PasserbyError(
+            f"{table.name} seems to have a camera in column 1, and its frames in a later one: "
+            f"give {FIELDS}, or name the columns in a header."
+        )
     scores_follow = extra.shape[1] == 2 and ((extra[:, 1] > 0) & (extra[:, 1] < 1)).all()
     if (
         _are_classes(seventh)
@@ -117,6 +122,14 @@ def _by_layout(table: Table) -> dict[str, int]:
     if extra.shape[1] > 1 and _are_classes(extra[:, 1]) and not in_the_world:
         return {"confidence": 6, "class": 7}
     return {"confidence": 6}
+
+
+def _frames_come_later(numbers: Array) -> bool:
+    """Whether column 2 or 3 counts on, as frames do, while column 1 hardly changes."""
+    first, *later = (np.unique(numbers[:, index]) for index in range(3))
+    return all((values % 1 == 0).all() for values in later) and any(
+        len(values) >= 5 * len(first) and np.median(np.diff(values)) == 1 for values in later
+    )
 
 
 def _are_classes(values: Array) -> bool:

@@ -16,8 +16,7 @@ from passerby.video.box_table import FIELDS
 from passerby.video.frames import Footage, Frame
 
 FIRST_PIXEL = np.array([1.0, 1, 0, 0])  # MOT counts left and top from 1
-TWINS = 0.8  # an overlap that two people seldom have
-SAMPLED_FRAMES, SAMPLED_BOXES = 50, 300
+SAME_PERSON = 0.4  # an overlap that one person's boxes have from frame to frame
 FEW = 5  # boxes; fewer odd ones than this are slips, and say nothing about the file
 OUTSIDE = 0.1  # the share of boxes that may lie wholly outside the frame
 
@@ -107,14 +106,13 @@ def _once(rows: Array) -> Array:
 
 
 def _piled_up(rows: Array) -> bool:
-    """Whether most boxes nearly repeat another in their frame, as one person does over time."""
-    frames = np.split(rows[:, 2:], np.flatnonzero(np.diff(rows[:, 0])) + 1)
-    twins = []
-    for boxes in frames[:: len(frames) // SAMPLED_FRAMES + 1]:
-        with np.errstate(invalid="ignore", divide="ignore"):  # boxes may be empty
-            shared = overlaps(boxes[:SAMPLED_BOXES, None], boxes[None, :SAMPLED_BOXES])
-        twins += ((shared > TWINS).sum(axis=1) > 2).tolist()  # itself, and more than a repeat
-    return sum(twins) >= max(FEW, len(twins) / 2)
+    """Whether most boxes lie on the one with the next id in their frame, as a track's do."""
+    rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
+    crowded = np.flatnonzero(rows[FEW:, 0] == rows[:-FEW, 0])
+    pairs = crowded[rows[crowded + 1, 1] > rows[crowded, 1]]
+    with np.errstate(invalid="ignore", divide="ignore"):  # boxes may be empty
+        piled = overlaps(rows[pairs, 2:], rows[pairs + 1, 2:]) > SAME_PERSON
+    return bool(piled.sum() >= max(FEW, 0.75 * len(pairs)))
 
 
 def _share_inside(boxes: Array, width: float, height: float) -> Array:

@@ -1,6 +1,7 @@
 """A video file's frames, numbered and timed alike for every container."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -21,7 +22,7 @@ from passerby.video.key_frames import KeyFrame, key_frames
 SHORTFALL = 1.0  # seconds that a video may end before its header says, and still be whole
 UNSET_CLOCK = 946_771_200  # cameras with no clock say 1904, 1970 or the first day of 2000
 SAME_TIME = 1e-4  # seconds
-INDEXED = ("mov", "matroska", "avi")  # their clocks never reset, so seeking by time is safe
+INDEXED = ("mov", "matroska")  # they store times that never reset, so seeking by time is safe
 
 
 def checked_fps(fps: float) -> float:
@@ -114,7 +115,8 @@ class VideoFile:
         keys = self._keys(lambda key: key.number <= last, last > containers.REORDERING)
         frames, reached = self._from(None), 0
         for number in (number for number in wanted if number > 0):
-            key = max((key for key in keys if key.number <= number), default=None)
+            before = bisect_right(keys, number, key=lambda key: key.number)
+            key = keys[before - 1] if before else None
             # Starting again reads the packets from the top, at a thousandth of decoding's cost.
             if key and key.number - reached > containers.REORDERING + key.packet / 1000:
                 frames = self._from(key)
