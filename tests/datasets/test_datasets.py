@@ -126,6 +126,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         ("path,person\na.jpg,Al\nb.jpg,al", "both 'Al' and 'al'"),
         ("path,person\na.jpg,Nan\nb.jpg,#N/A", "line 3 has #N/A, which marks a missing person"),
         ("path,person,camera\na.jpg,1,NaN", "missing camera"),
+        ("path,person\na.jpg,1.23E+11", "lost digits"),
         ("path,person,split\na.jpg,1,trian", "trian"),
         ("path,person\na.jpg,Zoë", "CSV UTF-8"),
     ],

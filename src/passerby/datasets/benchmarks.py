@@ -5,6 +5,7 @@ from pathlib import Path
 from passerby.core.errors import PasserbyError
 from passerby.core.files import read_rows
 from passerby.core.folders import images_in
+from passerby.core.marks import is_sheet
 from passerby.datasets.names import parse_name
 from passerby.datasets.records import JUNK, Crop, Dataset, count_people
 
@@ -54,7 +55,8 @@ def _named_layout(root: Path) -> str | None:
 
 
 def _named_crops(folder: Path) -> list[Crop]:
-    return [_named_crop(path) for path in images_in(folder)] if folder.is_dir() else []
+    paths = images_in(folder) if folder.is_dir() else ()
+    return [_named_crop(path) for path in paths if parse_name(path) or not is_sheet(path)]
 
 
 def _named_crop(path: Path) -> Crop:

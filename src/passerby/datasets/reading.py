@@ -1,33 +1,50 @@
 """Telling the layouts apart."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
-from passerby.core.folders import entries, images_in
+from passerby.core.folders import crops_in, entries
 from passerby.core.progress import log
 from passerby.datasets.benchmarks import is_benchmark, read_benchmark
-from passerby.datasets.names import parse_name
+from passerby.datasets.names import is_distractor, split_of
 from passerby.datasets.records import JUNK, Crop, Dataset
 from passerby.datasets.splitting import hold_out
 from passerby.datasets.table import read_table
+from passerby.datasets.tree import read_tree
 
 HOLDOUT = 0.2
-SPLIT_FOLDERS = {
-    **{name: name for name in ("train", "query", "gallery", "test", "val")},
-    **{"training": "train", "testing": "test", "valid": "val", "validation": "val"},
-}
 
 
 def read_dataset(path: StrPath, holdout: float = HOLDOUT) -> Dataset:
-    """Read a benchmark, a folder for each person or a CSV table.
+    """Read labelled crops, in whichever layout they have.
 
-    Data with no test split of its own gives `holdout` of its people to query and gallery.
+    Args:
+        path: A benchmark, folders of people, cameras or splits, or a CSV table.
+        holdout: The share of people that data with no test split gives to query and gallery.
+
+    Returns:
+        The training, query and gallery crops. Distractors are only ever in the gallery.
+
+    Example:
+        >>> print(read_dataset("passerby-demo").summary())
     """
     if not 0 <= holdout <= 1:
         raise PasserbyError(f"holdout is {holdout}: give a fraction from 0 to 1.")
-    dataset = _read(Path(path))
-    return dataset if dataset.query or dataset.gallery else hold_out(dataset, holdout)
+    given = _read(Path(path))
+    train, query = (
+        [crop for crop in crops if not is_distractor(crop)] for crops in (given.train, given.query)
+    )
+    dataset = replace(given, train=train, query=query)
+    if not given.query and not given.gallery:
+        dataset = hold_out(dataset, holdout)
+        if dataset.gallery:
+            dataset = replace(
+                dataset, gallery=[*dataset.gallery, *filter(is_distractor, given.train)]
+            )
+    return replace(dataset, distractors=sum(map(is_distractor, dataset.gallery)))
 
 
 def training_pictures(root: Path) -> list[Path] | None:
@@ -36,7 +53,7 @@ def training_pictures(root: Path) -> list[Path] | None:
     if is_benchmark(root):
         return [crop.path for crop in read_benchmark(root).train]
     splits = _split_folders(root)
-    return list(images_in(splits["train"])) if "train" in splits else None
+    return list(crops_in(splits["train"])) if "train" in splits else None
 
 
 def _read(root: Path) -> Dataset:
@@ -54,12 +71,21 @@ def _read(root: Path) -> Dataset:
         return _read(inner)
     if is_benchmark(root):
         return read_benchmark(root)
-    name = root.resolve().name
-    if folders := _split_folders(root):
-        splits = {split: _labelled(folder) for split, folder in folders.items()}
-        return _from_splits(name, "a folder for each split", splits)
-    layout = "a folder for each person" if _folders(root) else "person and camera in file names"
-    return _from_splits(name, layout, {"": _labelled(root)})
+    name, paths = root.resolve().name, list(crops_in(root))
+    if not paths:
+        raise PasserbyError(f"{root} holds no pictures: give a folder of labelled crops.")
+    if not (folders := _split_folders(root)):
+        layout, crops = read_tree(root, paths)
+        return _from_splits(name, layout, {"": crops})
+    trees = {
+        split: read_tree(folder, inside)
+        for split, folder in folders.items()
+        if (inside := [path for path in paths if path.parts[: len(folder.parts)] == folder.parts])
+    }
+    layout = "; ".join(
+        dict.fromkeys(["a folder for each split", *(t.layout for t in trees.values())])
+    )
+    return _from_splits(name, layout, {split: tree.crops for split, tree in trees.items()})
 
 
 def _read_beside(root: Path, table: Path) -> Dataset:
@@ -71,7 +97,12 @@ def _read_beside(root: Path, table: Path) -> Dataset:
 
 def _folders(root: Path) -> list[Path]:
     """Those that hold pictures."""
-    return [root / e.name for e in entries(root) if e.is_dir() and any(images_in(root / e.name))]
+    found = []
+    for entry in entries(root):
+        with suppress(OSError):  # the walk over the whole tree reports it
+            if entry.is_dir() and any(crops_in(root / entry.name)):
+                found.append(root / entry.name)
+    return found
 
 
 def _only(root: Path, candidates: list[Path]) -> Path:
@@ -94,36 +125,35 @@ def _unwrap(root: Path) -> Path:
 
 def _split_folders(root: Path) -> dict[str, Path]:
     """Empty unless a folder is clearly a split: a person may be called Val."""
-    folders = {
-        SPLIT_FOLDERS.get(folder.name.lower(), folder.name): folder for folder in _folders(root)
-    }
-    others = folders.keys() - SPLIT_FOLDERS.values()
-    if not folders.keys() & ({"train", "gallery"} if others else {"train", "gallery", "test"}):
-        return {}
-    if others or len(folders) < len(_folders(root)):
-        stray = min(others, default="a second folder for one split")
-        raise PasserbyError(f"{root} has split folders and also {stray}: move that out.")
-    return folders
-
-
-def label_below(root: Path, path: Path) -> Crop | None:
-    """A picture's person: the folder of `root` that it is in, else what its name says."""
-    named = parse_name(path)
-    folder, *rest = path.relative_to(root).parts
-    return Crop(path, folder, named and named.camera) if rest else named
-
-
-def _labelled(root: Path) -> list[Crop]:
-    labels = {path: label_below(root, path) for path in images_in(root)}
-    if not labels:
-        raise PasserbyError(f"{root} holds no pictures: give a folder of labelled crops.")
-    for path, crop in labels.items():
-        if crop is None:
+    splits: dict[str | None, list[Path]] = {}
+    for folder in _folders(root):
+        splits.setdefault(split_of(folder.name), []).append(folder)
+    if strays := splits.pop(None, None):
+        if any(
+            f.name.lower() in ("train", "training", "gallery") for s in splits.values() for f in s
+        ):
             raise PasserbyError(
-                f"Cannot tell who {path} shows: put each person's pictures in a folder of "
-                "their own, or list them in a CSV with the columns path and person."
+                f"{root} has split folders and also {strays[0].name}: move that out."
             )
-    return [crop for crop in labels.values() if crop]
+        return {}
+    if not splits.keys() & {"train", "gallery", "test"}:
+        return {}
+    # Beside train and val, a folder with both serves only where other people are there to test on.
+    whole = [f for f in splits.get("train", []) if f.name.lower().endswith(("all", "val"))]
+    if len(whole) == 1 < len(splits["train"]):
+        parts = [folder for folder in splits["train"] if folder not in whole]
+        splits["train"] = whole if splits.keys() & {"gallery", "test"} else parts
+    for folders in splits.values():
+        if len(folders) > 1:
+            names = " and ".join(folder.name for folder in folders)
+            raise PasserbyError(f"{root} has {names} for one split: keep one, or merge them.")
+    found = {str(split): folders[0] for split, folders in splits.items()}
+    held = next((split for split in ("gallery", "test", "val") if split in found), None)
+    inner = {str(split_of(f.name)): f for f in _folders(found[held])} if held else {}
+    if held and {"query", "gallery"} <= inner.keys():  # as in test/query and test/gallery
+        del found[held]
+        found |= {split: inner[split] for split in ("query", "gallery")}
+    return found
 
 
 def _from_splits(name: str, layout: str, splits: dict[str, list[Crop]]) -> Dataset:
@@ -131,12 +161,13 @@ def _from_splits(name: str, layout: str, splits: dict[str, list[Crop]]) -> Datas
         return [c for split in names for c in splits.get(split, []) if c.person != JUNK]
 
     if "val" in splits and splits.keys() & {"gallery", "test"}:
-        log.info(f"{name} has a test split, so its validation folder is not used.")
+        log.info(f"{name} has a test split, so its validation split is not used.")
     return Dataset(
         name=name,
         layout=layout,
         train=crops("", "train"),
         query=crops("query") or crops("test") or crops("val"),
         gallery=crops("gallery", "test") or crops("val"),
+        multi_query=crops("multi_query"),
         junk=sum(crop.person == JUNK for split in splits.values() for crop in split),
     )

@@ -23,6 +23,7 @@ class Dataset:
     gallery: list[Crop]
     multi_query: list[Crop] = field(default_factory=list)  # more views of the queries
     junk: int = 0
+    distractors: int = 0  # in the gallery: unrelated people, who share one id
     held_out: bool = False  # the split was made here, not given by the data
     shares_ids: bool = True  # an id means one person in both train and test
 
@@ -37,6 +38,10 @@ class Dataset:
             )
         if self.junk:
             lines.append(f"  {self.junk:,} junk images (id -1) are left out")
+        if self.distractors:
+            lines.append(
+                f"  {self.distractors:,} distractors (id 0000) count only as wrong matches"
+            )
         if self.held_out:
             lines.append("  query and gallery are people held out of training")
         return "\n".join(lines)

@@ -9,19 +9,35 @@ from unicodedata import normalize
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import read_rows
+from passerby.datasets.names import split_of
 from passerby.datasets.records import Crop
 
+_NUMBER = "(id|name|no|nr|num|number|index|idx)?"
+# Headers in lower case and without punctuation. Of several in one table, the earlier here counts.
 COLUMNS = {
-    "path": ("path", "file", "filename", "filepath", "image", "imagepath"),
-    "person": ("person", "personid", "pid", "identity", "label", "id"),
-    "camera": ("camera", "cameraid", "cam", "camid"),
-    "split": ("split",),
+    "path": (
+        "path",
+        "file(name|path)?",
+        "(image|img|im|picture|pic|photo|crop)s?(file)?(path|name)?",
+        "(rel|relative|full|f)path|fname",
+    ),
+    "person": (
+        f"person{_NUMBER}",
+        "pids?",
+        f"(identity|subject|individual|pedestrian|global|vehicle){_NUMBER}",
+        "labels?",
+        "id",
+        f"class{_NUMBER}|name",
+    ),
+    "camera": (f"camera{_NUMBER}s?", f"cam{_NUMBER}s?|cid", f"channel{_NUMBER}"),
+    "split": ("split", "subset|partition"),
 }
-SPLITS = ("train", "query", "gallery", "test")
+SPLITS = ("train", "query", "gallery", "test", "val")
 # What spreadsheets, databases and data frames write in a cell that has no value.
 NO_VALUE = re.compile(
     r"#(N/A|[A-Z/0]+[!?])|N/?A|n/a|NaN|nan|<NA>|NULL|null|None|-?(inf|Inf(inity)?)"
 )
+ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")  # as a spreadsheet shortens a long id
 HEADER_WITHIN = 20  # lines: a title and notes may stand above the header
 
 
@@ -39,9 +55,16 @@ def read_table(table: Path) -> dict[str, list[Crop]]:
                     f"{where} has {value}, which marks a missing {column}: "
                     "fill it in or delete the row."
                 )
-        split = row.get("split", "").lower()
-        if split and split not in SPLITS:
-            raise PasserbyError(f"{where}: split '{split}' must be one of {', '.join(SPLITS)}.")
+            if ROUNDED.fullmatch(value):
+                raise PasserbyError(
+                    f"{where} has {value} as a {column}, which may have lost digits: "
+                    "format that column as text and save it again."
+                )
+        split = split_of(row["split"]) if "split" in row else ""
+        if split is None or split not in ("", *SPLITS):
+            raise PasserbyError(
+                f"{where}: split '{row['split']}' must be one of {', '.join(SPLITS)}."
+            )
         path = table.parent / row["path"].replace("\\", "/")
         if not path.is_file():
             raise PasserbyError(
@@ -81,7 +104,8 @@ def _check_spelling(table: Path, crops: list[Crop]) -> None:
 def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
     try:
         lines = read_rows(table)
-        start, delimiter, columns, width = _find_header(table, lines)
+        start, delimiter, header = _find_header(table, lines)
+        columns, width = _columns(header), len(header)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             cells = [cell.strip() for cell in cells] + [""] * width
@@ -91,29 +115,42 @@ def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
                     f"{table} line {number} has more cells than the header: "
                     f"put quotes round a value that contains '{delimiter}'."
                 )
-            if any(cells) and _columns(cells) != columns:
+            if any(cells) and not _repeats(header, cells):
                 yield number, {name: cells[index] for name, index in columns.items()}
     except (UnicodeDecodeError, csv.Error) as error:
         raise PasserbyError(f"{table} is not UTF-8 CSV: save it as 'CSV UTF-8'.") from error
 
 
-def _find_header(table: Path, lines: Iterator[str]) -> tuple[int, str, dict[str, int], int]:
+def _find_header(table: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             columns = _columns(cells)
             if "path" in columns and "person" in columns:
-                return number, delimiter, columns, len(cells)
+                return number, delimiter, cells
     raise PasserbyError(
         f"{table} has no header: its first row must name the columns path and person "
         "(and may name camera and split)."
     )
 
 
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """As where two tables were joined end to end."""
+    return all(_plain(cell) == _plain(name) for cell, name in zip(cells, header, strict=False))
+
+
+def _plain(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
+
+
 def _columns(cells: list[str]) -> dict[str, int]:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    names = [*map(_plain, cells)]
     return {
-        column: names.index(present[0])
-        for column, aliases in COLUMNS.items()
-        if (present := [alias for alias in aliases if alias in names])
+        column: present[0]
+        for column, patterns in COLUMNS.items()
+        if (
+            present := [
+                i for p in patterns for i, name in enumerate(names) if re.fullmatch(p, name)
+            ]
+        )
     }

@@ -12,6 +12,7 @@ from passerby.core.files import content_mark
 from passerby.core.manifest import Manifest
 from passerby.core.progress import log
 from passerby.datasets import Crop, Dataset
+from passerby.datasets.names import parse_name
 from passerby.datasets.records import count_people
 from passerby.retrieval.metrics import Scores, evaluate
 from passerby.retrieval.similarity import Floats
@@ -47,6 +48,7 @@ def score(dataset: Dataset, embed: Embed, *, multi_query: bool = False, **protoc
     paths = list(dict.fromkeys(crop.path for crops in (gallery, *views) for crop in crops))
     row = {path: index for index, path in enumerate(paths)}
     vectors = embed(paths)
+    picture = _pictures(gallery + query)
     cameras_known = all(crop.camera is not None for crop in query + gallery)
     scores = evaluate(
         np.stack([vectors[[row[crop.path] for crop in crops]].mean(0) for crops in views]),
@@ -55,8 +57,8 @@ def score(dataset: Dataset, embed: Embed, *, multi_query: bool = False, **protoc
         gallery_ids=[crop.person for crop in gallery],
         query_cameras=[str(crop.camera) for crop in query] if cameras_known else None,
         gallery_cameras=[str(crop.camera) for crop in gallery] if cameras_known else None,
-        query_sources=[row.get(crop.path, -1) for crop in query],
-        gallery_sources=[row[crop.path] for crop in gallery],
+        query_sources=[picture[crop.path] for crop in query],
+        gallery_sources=[picture[crop.path] for crop in gallery],
         **protocol,
     )
     if not scores.same_camera_rule:
@@ -64,6 +66,20 @@ def score(dataset: Dataset, embed: Embed, *, multi_query: bool = False, **protoc
     if scores.skipped:
         log.info(f"Queries skipped, with no correct match in the gallery: {scores.skipped:,}.")
     return scores
+
+
+def _pictures(crops: list[Crop]) -> dict[Path, int]:
+    """A number for each file, shared by its copies, so that a query never matches itself.
+
+    A copy has the same content or, if it was encoded again, the same benchmark file name.
+    """
+    numbers: dict[Path, int] = {}
+    known: dict[str, int] = {}
+    for path in dict.fromkeys(crop.path for crop in crops):
+        keys = [content_mark(path), *([path.stem] if parse_name(path) else [])]
+        numbers[path] = next((known[key] for key in keys if key in known), len(numbers))
+        known.update(dict.fromkeys(keys, numbers[path]))
+    return numbers
 
 
 def _views(dataset: Dataset) -> list[list[Crop]]:
@@ -84,12 +100,15 @@ def unseen_by(manifest: Manifest, dataset: Dataset) -> Dataset:
     if not marks or not dataset.held_out:
         return dataset
     seen = {crop.person for crop in dataset.gallery if content_mark(crop.path) in marks}
-    kept = [crop for crop in dataset.gallery if crop.person not in seen]
-    if seen and count_people(kept) < 2:
+    query, gallery = (
+        [crop for crop in crops if crop.person not in seen]
+        for crops in (dataset.query, dataset.gallery)
+    )
+    if seen and count_people(query) < 2:
         raise PasserbyError(
             f"The model trained on the people in {dataset.name}, so scores on them would mislead: "
             "test it on other people."
         )
     if seen:
         log.info(f"People left out because the model trained on them: {len(seen):,}.")
-    return replace(dataset, query=kept, gallery=kept)
+    return replace(dataset, query=query, gallery=gallery)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from passerby.core.errors import PasserbyError
 from passerby.retrieval.shortlist import check_expand
-from passerby.retrieval.similarity import Floats, Indices, similarity_rows, unit_vectors
+from passerby.retrieval.similarity import Floats, Indices, as_array, similarity_rows, unit_vectors
 
 AveragePrecision = Literal["step", "trapezoid"]
 
@@ -77,7 +77,7 @@ def evaluate(
     # Among pictures of its own person, a query ignores those that share one of these with it.
     shared = np.stack([sources, cameras] if same_camera_rule else [sources], axis=1)
 
-    wanted = ~np.isin(np.asarray(gallery_ids).astype(str), ("-1", "-1.0"))
+    wanted = ~np.isin(as_array(gallery_ids).astype(str), ("-1", "-1.0"))
     if not wanted.any():
         raise PasserbyError("The gallery holds only junk (id -1): check gallery_ids.")
     if not wanted.all():
@@ -105,7 +105,7 @@ def _codes(
     """One integer for each distinct label, queries first. Absent labels are all distinct."""
     if of_queries is None and of_gallery is None and name != "ids":
         return np.arange(sum(sizes))
-    labels = [np.asarray(of_queries), np.asarray(of_gallery)]
+    labels = [as_array(of_queries), as_array(of_gallery)]
     for side, array, size in zip(("query", "gallery"), labels, sizes, strict=True):
         if array.shape != (size,):
             raise PasserbyError(f"{side}_{name} must have one entry for each of {size} vectors.")

@@ -1,6 +1,7 @@
 """Cosine similarities a block of queries at a time, and the top k of them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,8 +15,19 @@ BLOCK_VALUES = 2**24  # 64 MB of float32
 FEWEST_ROWS = 64  # below this a matrix product is bound by memory, not arithmetic
 
 
+def as_array(values: Any) -> NDArray[Any]:
+    """Also for PyTorch tensors, or lists of them, of any type and device and with gradients."""
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        return np.asarray([*map(as_array, values)])
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bf16
+            values = values.float()
+    return np.asarray(values)
+
+
 def unit_vectors(vectors: ArrayLike, name: str = "vectors") -> Floats:
-    array = np.asarray(vectors, dtype=np.float32)
+    array = as_array(vectors).astype(np.float32, copy=False)
     if array.ndim != 2 or not array.size:
         raise PasserbyError(f"{name} must be a non-empty (N, D) array, not shape {array.shape}.")
     lengths = np.sqrt(np.einsum("ij,ij->i", array, array))
