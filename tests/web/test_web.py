@@ -1,13 +1,16 @@
 """The API and the page, against a real `passerby serve` on loopback."""
 
 import io
+import mimetypes
 import shutil
 import subprocess
 import sys
+import urllib.request
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import anyio
 import footage
 import httpx
 import pytest
@@ -16,7 +19,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from passerby import Gallery
 from passerby.datasets.drawn import draw_crop
-from passerby.web.api import MAX_REQUEST_BYTES
+from passerby.web.api import MAX_REQUEST_BYTES, make_app
 
 MARKUP = "<img src=x onerror=document.title='run'>"
 
@@ -95,6 +98,31 @@ def test_guards(served):
         assert client.post("api/search", json=body).status_code == 400
     assert client.get("%2e%2e/api.py").status_code == 404
     assert client.get("").headers["cache-control"] == "no-store"
+
+
+def test_a_client_that_sends_all_before_it_reads_gets_the_refusal(served):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for token, status in ((served.client.headers["Authorization"], 413), ("wrong", 401)):
+        request = urllib.request.Request(
+            f"{served.url}api/search", bytes(33_000_000), {"Authorization": token}
+        )
+        with pytest.raises(urllib.error.HTTPError) as refused:
+            opener.open(request, timeout=60)
+        with refused.value as answer:
+            assert answer.status == status
+
+
+def test_types_do_not_depend_on_the_windows_registry(site, monkeypatch):
+    mimetypes.init()
+    for suffix in (".js", ".css", ".html"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+
+    async def type_of(path):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(make_app(site, None))) as client:
+            return (await client.get(f"http://localhost/{path}")).headers["content-type"]
+
+    for path, kind in (("", "html"), ("page.js", "javascript"), ("page.css", "css")):
+        assert anyio.run(type_of, path) == f"text/{kind}; charset=utf-8"
 
 
 @pytest.fixture

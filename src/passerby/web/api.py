@@ -28,11 +28,13 @@ Body = TypeVar("Body")
 
 MAX_REQUEST_BYTES = 32_000_000
 STATIC = Path(__file__).with_name("static")
+# Types are stated, as Python takes its guesses from the Windows registry, which often calls
+# scripts text/plain. A browser then refuses to run them.
 PAGES = {
-    "/": "index.html",
-    "/page.js": "page.js",
-    "/picker.js": "picker.js",
-    "/page.css": "page.css",
+    "/": ("index.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/picker.js": ("picker.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
 }
 DECODING = threading.BoundedSemaphore(2)  # a picture at the pixel limit takes about 600 MB
 
@@ -109,7 +111,10 @@ def make_app(gallery: Gallery, token: str | None) -> ASGIApp:
         return Response(encoded.getvalue(), media_type="image/jpeg")
 
     routes = [
-        *(Route(path, FileResponse(STATIC / name)) for path, name in PAGES.items()),
+        *(
+            Route(path, FileResponse(STATIC / name, media_type=kind))
+            for path, (name, kind) in PAGES.items()
+        ),
         Route("/api/gallery", describe),
         Route("/api/search", _taking(Search, search), methods=["POST"]),
         Route("/api/forget", _taking(Forget, forget), methods=["POST"]),

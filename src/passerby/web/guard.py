@@ -1,7 +1,9 @@
 """What every request must pass: Host, Origin and token."""
 
+import asyncio
 import re
 import secrets
+from contextlib import suppress
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
@@ -9,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 # Any port, so that an SSH tunnel works. Another name could be a stranger's, pointed at loopback.
 LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+DISCARD_SECONDS = 5  # for the rest of a refused request's body
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src blob: data:; "
@@ -26,13 +29,29 @@ class Guard:
         self.app, self.token, self.public = app, token, public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope) if scope["type"] == "http" else Headers()
+        unread = "content-length" in headers or "transfer-encoding" in headers
+
+        async def receiving() -> Message:
+            nonlocal unread
+            message = await receive()
+            unread = message.get("more_body", False)
+            return message
+
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(HEADERS)
+                # Closing on a client that is still sending resets the connection, and the client
+                # never sees the answer. One that waits for leave to send has sent nothing.
+                if "expect" not in headers:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(DISCARD_SECONDS):
+                            while unread:
+                                await receiving()
             await send(message)
 
         refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self.app)(scope, receive, with_headers)
+        await (refusal or self.app)(scope, receiving, with_headers)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)

@@ -81,7 +81,7 @@ function showResults(matches) {
 
 function card(match) {
   const item = $("#card").content.firstElementChild.cloneNode(true);
-  const standing = confirmed.has(match.id) ? " confirmed" : match.confident ? " confident" : "";
+  const standing = confirmed.has(match.id) ? " confirmed" : match.confident ? " confident" : match.doubt ? `, but ${match.doubt}` : "";
   item.classList.toggle("sure", isSure(match));
   if (match.thumbnail) Object.assign($("img", item), { src: `data:image/jpeg;base64,${match.thumbnail}`, alt: "" });
   $(".score", item).textContent = match.score.toFixed(2) + standing;
