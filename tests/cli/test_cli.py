@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from passerby.cli import main, output
 from passerby.visualisation.sheet import COLOURS
 
 
@@ -47,6 +48,27 @@ def test_bad_files_are_skipped_and_names_stay_text(tmp_path, cli, query, monkeyp
     assert "Skipped broken.jpg" in cli.err
     rows = list(csv.DictReader(io.StringIO(cli("search", query, "--in", ".", "--csv"))))
     assert rows[0]["source"].startswith("'=1+1")
+
+
+def test_an_unreadable_query_among_several_is_reported(tmp_path, cli, drawn, query):
+    (empty := tmp_path / "empty.jpg").touch()
+    for flags in ([], ["--together"]):
+        [result] = cli.json("search", empty, query, "--in", drawn / "query", *flags)
+        assert result["query"] == result["matches"][0]["source"] == str(query)
+        assert f"Skipped {empty}" in cli.err
+    assert "empty.jpg" in cli.error("search", empty, "--in", drawn / "query")
+
+
+def test_redirected_text_is_utf8_under_any_code_page(tmp_path, query, monkeypatch):
+    shutil.copy(query, tmp_path / "Zoë 東門.jpg")
+    (tmp_path / "Łódź.jpg").touch()
+    out, err = (io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True) for _ in "oe")
+    monkeypatch.setattr(sys, "stdout", out)
+    monkeypatch.setattr(sys, "stderr", err)
+    output.write_utf8()
+    assert main(["search", str(query), "--in", str(tmp_path), "--csv"]) == 0
+    assert "Zoë 東門.jpg" in out.buffer.getvalue().decode()
+    assert "Łódź.jpg" in err.buffer.getvalue().decode()
 
 
 def test_embed(tmp_path, cli, drawn, embedder):

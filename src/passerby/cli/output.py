@@ -1,11 +1,19 @@
 """Printing results and notes. File names and labels never reach the terminal as control codes."""
 
 import csv
+import io
 import json
 import logging
 import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
+
+
+def write_utf8() -> None:
+    """On Windows, redirected output would be in the local code page, which lacks most letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def printable(text: object) -> str:

@@ -40,14 +40,18 @@ def _verdict(matches: list[dict[str, Any]]) -> str:
         return "the model has no threshold (see `passerby calibrate`)"
     confident = sum(match["confident"] for match in matches)
     count = f"{confident} confident matches" if confident > 1 else "1 confident match"
-    return f"{count if confident else 'no confident match'} (threshold {threshold:.3f})"
+    verdict = f"{count if confident else 'no confident match'} (threshold {threshold:.3f})"
+    doubts = {match.get("doubt") for match in matches}
+    return f"{verdict}, as {doubts.pop()}" if len(doubts) == 1 and all(doubts) else verdict
 
 
 def _row(rank: int, match: dict[str, Any]) -> dict[str, Any]:
     return {
         "rank": rank,
         "score": f"{match['score']:.3f}",
-        "confident": match["confident"] and "yes",
+        "confident": "yes"
+        if match["confident"]
+        else match.get("doubt") and f"no: {match['doubt']}",
         "id in name": SAME_ID[match["same_id"]],
         "sighting": match.get("id"),
         "camera": match.get("camera"),

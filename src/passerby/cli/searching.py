@@ -224,20 +224,26 @@ def compare(a: Path, b: Path, /, *, model: Model = "default", json: Json = False
     b
         Another crop.
     """
+    from passerby.core.quality import flaw_of
     from passerby.runtime.embedder import Embedder
 
     embedder = Embedder(model, device="cpu")  # done before CUDA would have started
     first, second = embedder.embed([a, b])
     score = round(min(float(first @ second), 1), 6)
     known = embedder.manifest.calibration
-    same = known and score >= known.threshold
+    doubt = " and ".join(
+        f"{path} is {flaw}" for path in dict.fromkeys((a, b)) if (flaw := flaw_of(path))
+    )
+    same = known and score >= known.threshold and not doubt
     if json:
         measured = {
             "threshold": known and known.threshold,
             "false_match_rate": known and known.false_match_rate,
             "calibrated_on": known and known.data,
         }
-        print_json({"score": score, "same": same} | measured)
+        print_json({"score": score, "same": same} | measured | {"doubt": doubt or None})
+    elif doubt:
+        print(printable(f"{score:.3f}, which says nothing about who they are, as {doubt}."))
     elif known:
         print(
             f"{score:.3f}: {'likely the same person' if same else 'likely different people'}. "
