@@ -74,7 +74,9 @@ def test_a_cut_is_damage_despite_a_late_start(tmp_path, suffix, first):
     assert "cut off" in video.damage
 
 
-@pytest.mark.parametrize(("suffix", "encoder"), [("h264", X264), ("h264", NO_B), ("hevc", X265)])
+@pytest.mark.parametrize(
+    ("suffix", "encoder"), [("h264", X264), ("h264", NO_B), ("hevc", X265), ("m2v", MPEG2)]
+)
 def test_a_raw_stream_has_the_rate_that_it_declares_or_is_given(tmp_path, suffix, encoder):
     path = write(tmp_path / f"a.{suffix}", encoder)
     for fps, rate in ((None, 10), (4, 4)):
@@ -84,9 +86,14 @@ def test_a_raw_stream_has_the_rate_that_it_declares_or_is_given(tmp_path, suffix
     assert_starts_anywhere(video)
 
 
-def test_a_raw_stream_without_a_rate_is_not_guessed(tmp_path):
+@pytest.mark.parametrize("suffix", ["hevc", "mjpeg"])
+def test_a_raw_stream_without_a_rate_is_not_guessed(tmp_path, suffix):
     options = {"preset": "ultrafast", "x265-params": f"{X265_PARAMS}:vui-timing-info=0"}
-    path = write(tmp_path / "a.hevc", ("libx265", options), PICTURES[:5])
+    path = tmp_path / f"a.{suffix}"
+    if suffix == "hevc":
+        write(path, ("libx265", options), PICTURES[:5])
+    else:
+        write(path, ("mjpeg", {}), PICTURES[:5], pixels="yuvj420p")
     with pytest.raises(PasserbyError, match="--fps"):
         list(VideoFile(path).frames())
     assert [frame.number for frame in VideoFile(path).numbered([3])] == [3]

@@ -14,9 +14,9 @@ from passerby.video.frame import TOO_LARGE
 
 Packet = av.Packet  # type: ignore[type-arg]
 
+RAW = ("h264", "hevc", "mpegvideo", "m4v", "mjpeg", "jpeg_pipe")  # streams with no timestamps
 # Plain containers only: a playlist could make FFmpeg open other files or hosts.
-CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf,flv,ogg,h264,hevc,yuv4mpegpipe,dhav"
-RAW = ("h264", "hevc")  # bare streams, with no timestamps
+CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf,flv,ogg,yuv4mpegpipe,dhav," + ",".join(RAW)
 PIXEL_LIMIT = {"max_pixels": str(MAX_PIXELS)}  # for probing, and for the decoder
 DECODING_TIMES = ("avi", "asf")  # these store no presentation times
 REORDERING = 16  # no codec moves a frame further than this

@@ -36,7 +36,7 @@ class VideoFile:
 
     Args:
         path: The file.
-        fps: The rate of a raw H.264 or HEVC stream, in place of the one that it declares.
+        fps: The rate of a raw stream, such as .h264, in place of the one that it declares.
             Other files have timestamps, and keep them.
         damaged: An earlier pass found `damage`. No frame is then skipped without decoding,
             as only decoding tells which frames count.
