@@ -22,18 +22,20 @@ LONGEST_NAME = 200
 # Words for the file or for why it was recorded. They are no part of a camera's name.
 _FILE_WORD = re.compile(
     r"\d*(?:(?:clip|video|vid|movie|mov|record(?:ing)?|capture|export|segment|seg|chunk|part|file"
-    r"|snap(?:shot)?|image|img|picture|pic|photo|frame|event|alarm|alert|output|out|sample)s?"
+    r"|snap(?:shot)?|image|img|picture|pic|photo|frame|event|alarm|alert|output|sample)s?"
     r"|rec(?:[ms][0-9a-f]{2})?|mp4(?:record)?|dav|jpe?g|mkv|avi|h26[45]|media|footage|dcim|gopro"
-    r"|pxl|mvi|dsc|motion|detection|timing|continuous|normal|manual|person|vehicle|copy"
+    r"|pxl|mvi|dsc|motion|detection|timing|continuous|normal|manual|copy"
     r"|(?:recent|saved|sentry)clips|(?:mon|tues|wednes|thurs|fri|satur|sun)day|[nep]f"
     r"|at|to|am|pm|dst|[ecmp][sd]t|ces?t|bst|utc|gmt)\d*",
     re.I,
 )
 # These name nothing alone, but do with a number or another word: cam 2, main gate.
 _CHANNEL = r"ch(?:an(?:nel)?)?|cam(?:era)?|ipc(?:am)?|monitor"
-_VAGUE_WORD = re.compile(rf"(?:{_CHANNEL})s?|[nd]vr|xvr|cctv|main|sub|stream|data|new|raw", re.I)
+_VAGUE_WORD = re.compile(
+    rf"(?:{_CHANNEL})s?|[nd]vr|xvr|cctv|main|sub|stream|data|new|raw|person|vehicle", re.I
+)
 _NUMBERED_CHANNEL = re.compile(rf"(?<![a-z])(?:{_CHANNEL})[-_ ]?\d+", re.I)
-_COUNTER = re.compile(r"0\d\d|[a-z]{0,4}\d{4,}", re.I)  # 001, 1234, GOPR0001
+_COUNTER = re.compile(r"0\d\d|[A-Z]{0,4}\d{4,}|[a-z]{1,4}0\d{3,}")  # 001, GOPR1234, hiv00012
 # After the time come flags, sizes and random ids, so only these forms count there.
 _AFTER_TIME = re.compile(
     rf"{_NUMBERED_CHANNEL.pattern}|(?<![a-z\d])(?:\d+(?:\.\d+){{3}}|(?=\d*[a-f])[\da-f]{{12}}"

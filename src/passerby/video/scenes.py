@@ -10,7 +10,7 @@ from passerby.datasets.names import parse_name
 
 SMALLEST = (320, 176)  # of a camera's frames
 WIDE = 1.2  # CIF, at 352×288, is the squarest frame that is not square
-LARGE = 640  # no crop is both this wide and wider than it is tall
+LARGE = (640, 360)  # no crop is this large and also wider than it is tall
 FRAME_SHAPES = (16 / 9, 4 / 3)
 # Corridor mode turns these on their side. Crops are often resized to other 3:4 sizes.
 SMALL_FRAMES = {(640, 360), (640, 480), (704, 480), (704, 576), (720, 480), (720, 576), (960, 540)}
@@ -57,9 +57,10 @@ def is_frame_size(width: int, height: int) -> bool:
         return False
     in_blocks = width % 8 == height % 8 == 0
     if width >= WIDE * height:
-        return width >= LARGE or in_blocks or any(round(width / s) == height for s in FRAME_SHAPES)
+        in_shape = width % 2 == 0 and any(round(width / s) == height for s in FRAME_SHAPES)
+        return in_blocks or in_shape or (width >= LARGE[0] and height >= LARGE[1])
     if width >= height:  # a fisheye
-        return height >= LARGE and in_blocks
+        return height >= LARGE[0] and in_blocks
     if (height, width) in SMALL_FRAMES or (width, height) in HALF_WIDTH_FRAMES:
         return True
     return height >= HD and in_blocks and any(abs(long / short - s) < 0.02 for s in FRAME_SHAPES)

@@ -20,6 +20,7 @@ from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.files import StrPath
 from passerby.core.folders import IMAGE_SUFFIXES, RUN_LOCK, VIDEO_SUFFIXES, entries, is_video
 from passerby.core.images import open_picture
+from passerby.core.marks import is_sheet
 from passerby.core.progress import log
 from passerby.core.stopping import Stop
 
@@ -118,7 +119,7 @@ class Watcher:
                 self._failing.add(path)
                 log.warning(f"Cannot read {path} ({error.strerror}). Still watching it.")
             return
-        pictures = [file for file in finished if not is_video(file)]
+        pictures = [file for file in finished if not (is_video(file) or is_sheet(file))]
         yield from (pictures[first : first + BATCH] for first in range(0, len(pictures), BATCH))
         yield from ([file] for file in finished if is_video(file))
         for name, inner in state.below.items():
