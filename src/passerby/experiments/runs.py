@@ -24,12 +24,13 @@ from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_ma
 from passerby.core.progress import log
 from passerby.export.folder import write_model
 from passerby.models import build
+from passerby.models.detector import DetectorNet
 from passerby.models.weights import load_network
 from passerby.training.checkpoint import CHECKPOINT, read_notes
-from passerby.training.crops import decode_once
 from passerby.training.distributed import join_processes
-from passerby.training.inference import fit_projection
 from passerby.training.loop import MakeObjective, Trainer
+from passerby.training.objective import Pictures
+from passerby.training.pictures import decode_crops, decode_scenes
 from passerby.training.presets import RECIPES
 from passerby.training.sampler import Integers
 from passerby.training.settings import Recipe, as_fields, flatten, override
@@ -110,7 +111,7 @@ class Run:
                     "repeat its command to resume it, or choose another --out."
                 )
 
-    def fit(self, objective: MakeObjective) -> tuple[Trainer, Pixels]:
+    def fit(self, objective: MakeObjective) -> tuple[Trainer, Pictures]:
         recipe, folder = self.recipe, self.folder
         torch.manual_seed(recipe.seed)
         fresh = self.start is None and not (folder / CHECKPOINT).exists()
@@ -121,16 +122,20 @@ class Run:
             same_projection = dimensions == recipe.model.dimensions
             load_network(self.start, into=network, keep_projection=same_projection)
         trainer = Trainer(recipe, network, objective, folder, self.identity)
-        crops = decode_once(self.paths, network.size, folder)
+        pictures: Pictures = (
+            decode_scenes(self.paths, folder)
+            if isinstance(network, DetectorNet)
+            else decode_crops(self.paths, network.size, folder)
+        )
         if trainer.processes.leads:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
-        trainer.run(crops)
+        trainer.run(pictures)
         if trainer.processes.leads:
-            seen = min(len(crops), trainer.state.images)
+            seen = min(len(pictures), trainer.state.images)
             if not same_projection or seen >= FEWEST_TO_REFIT:
-                fit_projection(network, crops, trainer.hardware, trainer.objective.sightings())
+                trainer.objective.finish(trainer.step, pictures)
             save_curves(trainer.state.rows, recipe.name, folder / "curves.png")
-        return trainer, crops
+        return trainer, pictures
 
     def export(self, trainer: Trainer, crops: Pixels, data: list[TrainingData]) -> Manifest:
         log.info("Exporting and checking the ONNX graph.")

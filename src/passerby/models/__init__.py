@@ -9,13 +9,14 @@ require_extra("train", "torch", "timm", "safetensors")
 import msgspec
 
 from passerby.models.backbones import GOOGLE_VIT
+from passerby.models.detector import DetectorConfig, DetectorNet
 from passerby.models.mhdnet.network import Mhdnet, MhdnetConfig
 from passerby.models.msmg.network import MsmgConfig, MsmgNet
 from passerby.models.network import Network
 from passerby.models.projection import Projection
 from passerby.models.striped import StripedConfig, StripedNet
 
-ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig
+ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig | DetectorConfig
 
 CONFIGS: dict[str, ModelConfig] = {
     "msmg": MsmgConfig(backbone="resnet50.tv_in1k", size=(384, 128)),
@@ -50,6 +51,7 @@ CONFIGS: dict[str, ModelConfig] = {
         stripes=(2,),
         dimensions=256,
     ),
+    "detector": DetectorConfig(backbone="mobilenetv4_conv_small.e2400_r224_in1k", size=(288, 288)),
 }
 
 
@@ -71,6 +73,8 @@ def _construct(config: ModelConfig, pretrained: bool) -> Network:
         return MsmgNet(config, pretrained)
     if isinstance(config, MhdnetConfig):
         return Mhdnet(config, pretrained)
+    if isinstance(config, DetectorConfig):
+        return DetectorNet(config, pretrained)
     return StripedNet(config, pretrained)
 
 

@@ -75,6 +75,24 @@ def cnn_trunk(name: str, pretrained: bool, stages: int, last_stride: int | None)
     return Trunk(nn.Identity(), _UpTo(backbone, wanted[0]), channels, statistics)
 
 
+class Pyramid(NamedTuple):
+    stem: nn.Module  # to stride 4
+    stages: nn.ModuleList  # to strides 8, 16 and 32
+    channels: list[int]
+    statistics: tuple[tuple[float, ...], tuple[float, ...]]
+
+
+def cnn_pyramid(name: str, pretrained: bool) -> Pyramid:
+    """A MobileNetV4 "conv" network without its last, wide layer."""
+    if not name.startswith("mobilenetv4_conv"):
+        raise PasserbyError(f"A detector's backbone must be a mobilenetv4_conv, not {name}.")
+    backbone = cast("Any", _create(name, pretrained))
+    stem = nn.Sequential(backbone.conv_stem, backbone.bn1, backbone.blocks[0])
+    stages = nn.ModuleList(backbone.blocks[1:4])
+    norms = [[m for m in stage.modules() if isinstance(m, nn.BatchNorm2d)] for stage in stages]
+    return Pyramid(stem, stages, [n[-1].num_features for n in norms], pixel_statistics(backbone))
+
+
 def resnet_stem(backbone: ResNet) -> nn.Sequential:
     return nn.Sequential(backbone.conv1, backbone.bn1, backbone.act1, backbone.maxpool)
 

@@ -26,7 +26,7 @@ class NetworkConfig(
 class Features(NamedTuple):
     identity: list[Tensor]  # each feeds its own classifier
     metric: list[Tensor]  # each feeds the metric losses
-    descriptor: Tensor  # before `Network.finish`
+    descriptor: Tensor  # before `Network.finish`; a detector's is its map of boxes
 
 
 class Network(nn.Module):

@@ -19,7 +19,7 @@ from passerby.models.network import Features
 from passerby.retrieval.clustering import OUTLIER, cluster
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.training import losses
-from passerby.training.objective import Objective
+from passerby.training.objective import Batch, Identification
 from passerby.training.sampler import Integers, epoch_batches
 from passerby.training.settings import Recipe
 
@@ -31,7 +31,7 @@ FEWEST_CLUSTERS = 4
 LARGEST_SHARE = 0.5  # of all crops in one cluster
 
 
-class Clustered(Objective):
+class Clustered(Identification):
     labels: Tensor
     memory: Tensor  # a unit vector for each cluster
 
@@ -64,19 +64,19 @@ class Clustered(Objective):
         self.memory = F.normalize(sums, dim=1)
         return {"clusters": len(sizes), "outliers": outliers, "radius": clusters.radius}
 
-    def batches(self, random: np.random.Generator) -> Integers:
+    def batches(self, random: np.random.Generator) -> list[Batch]:
         labels, each = self.labels.cpu().numpy(), self.recipe.images_per_person
         members = np.flatnonzero(labels != OUTLIER)
         people = min(self.recipe.batch // each, len(self.memory))
         passes = [epoch_batches(labels[members], people, each, random) for _ in range(PASSES)]
-        return members[np.concatenate(passes)]
+        return [*map(Batch.of, members[np.concatenate(passes)])]
 
-    def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
-        labels, weights = self.labels[batch], self.recipe.losses
+    def forward(self, features: Features, batch: Batch) -> dict[str, Tensor]:
+        labels, weights = self.labels[batch.rows], self.recipe.losses
         with torch.autocast(labels.device.type, enabled=False):
             unit = F.normalize(features.descriptor.float(), dim=1)
             # A cluster that this camera never saw may be this very person, so it is no rival.
-            rivals = self._seen_by(self.cameras[batch])
+            rivals = self._seen_by(self.cameras[batch.rows])
             similarity = (unit @ self.memory.T).masked_fill(~rivals, -math.inf)
             terms = {"memory": weights.id * F.cross_entropy(similarity / TEMPERATURE, labels)}
             if weights.pair:

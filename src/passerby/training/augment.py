@@ -23,10 +23,14 @@ def turn_hues(crops: Tensor, turns: Tensor) -> Tensor:
 def augment(crops: Tensor, settings: Augmentation, network: Network) -> Tensor:
     """B×H×W×3 uint8 to the network's normalised B×3×H×W, channels-last in memory."""
     crops = flip_and_shift(crops, settings.flip, settings.pad)
-    images = crops.permute(0, 3, 1, 2) / 255
-    images = network.normalise(relight(images, settings.colour) if settings.colour else images)
+    images = normalised(crops, settings.colour, network)
     fill = torch.randn_like(images) if settings.erase_fill == "noise" else images.new_zeros(())
     return torch.where(erased_areas(crops, settings)[:, None], fill, images)
+
+
+def normalised(pictures: Tensor, colour: float, network: Network) -> Tensor:
+    images = pictures.permute(0, 3, 1, 2) / 255
+    return network.normalise(relight(images, colour) if colour else images)
 
 
 def flip_and_shift(crops: Tensor, flip: float, pad: int) -> Tensor:

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from passerby.models.network import Features
 from passerby.retrieval.similarity import Floats
-from passerby.training.objective import Supervised
+from passerby.training.objective import Batch, Supervised
 from passerby.training.sampler import Integers
 from passerby.training.settings import Recipe
 
@@ -37,10 +37,10 @@ class Distilled(Supervised):
         self.translate = nn.Linear(example.descriptor.shape[1], targets.shape[1], bias=False)
         nn.init.normal_(self.translate.weight, std=0.02)
 
-    def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
+    def forward(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         terms = super().forward(features, batch)
-        seen = np.flatnonzero(batch < len(self.labels))  # the teachers saw no twin
-        student, teacher = features.descriptor[seen].float(), self.targets[batch[seen]]
+        seen = np.flatnonzero(batch.turns == 0)  # the teachers saw no twin
+        student, teacher = features.descriptor[seen].float(), self.targets[batch.rows[seen]]
         translated = self.translate(student).float()
         with torch.autocast(student.device.type, enabled=False):
             unit = F.normalize(student, dim=1)

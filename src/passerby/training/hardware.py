@@ -2,18 +2,42 @@
 
 import ctypes
 import platform
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from passerby.core.errors import PasserbyError
 from passerby.core.parallel import bf16_allowed
-from passerby.training.winograd import Winograd
+from passerby.training import depthwise, winograd
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class CpuConvolutions(TorchFunctionMode):
+    """Inside this context, convolution layers take our own code where it is faster."""
+
+    def __init__(self, fp32: bool) -> None:
+        self._fp32 = fp32
+
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: Any,
+        arguments: Sequence[Any] = (),
+        keywords: dict[str, Any] | None = None,
+    ) -> Any:
+        if function is F.conv2d and not keywords:
+            if self._fp32 and winograd.pays(*arguments):
+                return winograd.convolve(*arguments[:2])
+            if depthwise.pays(*arguments):
+                return depthwise.convolve(*arguments)
+        return function(*arguments, **(keywords or {}))
 
 
 @dataclass(frozen=True)
@@ -25,11 +49,15 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
-    def arithmetic(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def arithmetic(self) -> Iterator[None]:
         """The fastest way to compute at this precision."""
-        if self.device.type == "cpu" and self.precision == "fp32":
-            return Winograd()
-        return torch.autocast(self.device.type, self.dtype, enabled=self.precision != "fp32")
+        fp32 = self.precision == "fp32"
+        with (
+            CpuConvolutions(fp32) if self.device.type == "cpu" else nullcontext(),
+            torch.autocast(self.device.type, None if fp32 else self.dtype, enabled=not fp32),
+        ):
+            yield
 
     def place(self, module: nn.Module) -> None:
         module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -16,18 +16,15 @@ import torch
 from torch import nn
 
 from passerby.core.errors import PasserbyError
-from passerby.core.images import Pixels
 from passerby.core.progress import log, progress_bar
 from passerby.models.network import Features, Network
-from passerby.training.augment import augment, turn_hues
 from passerby.training.checkpoint import CHECKPOINT, read_notes, restore_checkpoint, save_checkpoint
 from passerby.training.distributed import join_processes
 from passerby.training.hardware import choose_hardware
 from passerby.training.inference import describe
-from passerby.training.objective import Objective
+from passerby.training.objective import Batch, Objective, Pictures, Step
 from passerby.training.optimisers import make_optimisers, rate_factor, set_rates
 from passerby.training.run_state import RunState
-from passerby.training.sampler import Integers
 from passerby.training.settings import Recipe
 
 MakeObjective = Callable[[Features], Objective]  # from the features of one example image
@@ -70,9 +67,10 @@ class Trainer:
                 f"The hosts see different checkpoints: put {folder} on a shared disk."
             )
         # Without the identity loss, the heads that feed only a classifier get no gradient.
-        self.features = self.processes.wrap(network, self.hardware.device, not recipe.losses.id)
+        features = self.processes.wrap(network, self.hardware.device, not recipe.losses.id)
+        self.step = Step(network, features, self.hardware, self.processes)
 
-    def run(self, crops: Pixels) -> None:
+    def run(self, pictures: Pictures) -> None:
         state, interval = self.state, self.recipe.checkpoint_seconds
         log.info(f"Training {self.recipe.name} on {self.hardware}.")
         if state.progress < 1 and str(self.hardware) not in state.hardware:
@@ -80,11 +78,11 @@ class Trainer:
         self.modules.train()
         started, saved = monotonic() - state.seconds, state.seconds
         with progress_bar() as show:
-            for batch, epochs_done in self._batches(crops):
-                losses = self._step(crops, batch)
+            for batch, epochs_done in self._batches(pictures):
+                losses = self._step(pictures, batch)
                 state.step += 1
                 state.batch += 1
-                state.images += len(batch)
+                state.images += len(batch.rows)
                 state.seconds = self.processes.agree(monotonic() - started)
                 state.progress = min(1.0, self._progress(epochs_done))
                 state.record(losses, self.optimisers[0].param_groups[0]["lr"])
@@ -95,13 +93,15 @@ class Trainer:
                     self._save()
                     saved = state.seconds
 
-    def _batches(self, crops: Pixels) -> Iterator[tuple[Integers, float]]:
-        """Each step's image indices, and the epochs done once it is taken."""
+    def _batches(self, pictures: Pictures) -> Iterator[tuple[Batch, float]]:
+        """Each step's batch, and the epochs done once it is taken."""
         state = self.state
         while state.progress < 1:
             if state.batch == 0:
                 state.figures = self.objective.begin_epoch(
-                    lambda: self.processes.agree(describe(self.network, crops, self.hardware).cpu())
+                    lambda: self.processes.agree(
+                        describe(self.network, np.asarray(pictures), self.hardware).cpu()
+                    )
                 )
             batches = self.objective.batches(np.random.default_rng([self.recipe.seed, state.epoch]))
             for batch in batches[state.batch :]:
@@ -117,15 +117,11 @@ class Trainer:
             return self.state.step / self.recipe.steps
         return epochs_done / self.recipe.epochs
 
-    def _step(self, crops: Pixels, batch: Integers) -> dict[str, float]:
+    def _step(self, pictures: Pictures, batch: Batch) -> dict[str, float]:
         recipe, processes = self.recipe, self.processes
         torch.manual_seed(hash((recipe.seed, self.state.step, processes.rank)))
         set_rates(self.optimisers, rate_factor(recipe, self.state.progress))
-        turns, rows = np.divmod(processes.share(batch), len(crops))
-        share = turn_hues(torch.from_numpy(crops[rows]), torch.from_numpy(turns))
-        images = augment(share.to(self.hardware.device), recipe.augment, self.network)
-        with self.hardware.arithmetic():
-            terms = self.objective(processes.gather(self.features(images)), batch)
+        terms = self.objective.losses(self.step, pictures, batch)
         loss = torch.stack(list(terms.values())).sum()
         values = {name: term.item() for name, term in ({"loss": loss} | terms).items()}
         if not math.isfinite(values["loss"]):

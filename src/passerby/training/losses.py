@@ -92,6 +92,7 @@ def sphere(features: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
 
 # To add a loss: write it above, list it here and give it a weight in `settings.Losses`.
 METRIC_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "triplet": triplet,
     "circle": circle,
     "contrast": contrast,
     "instance": instance,

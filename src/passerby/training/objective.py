@@ -1,7 +1,8 @@
 """What the loop minimises, and on which batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -9,39 +10,81 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from passerby.core.errors import PasserbyError
+from passerby.core.images import Pixels
 from passerby.core.progress import log
-from passerby.models.network import Features
+from passerby.models.network import Features, Network
 from passerby.training import losses
-from passerby.training.augment import HUE_TURNS
+from passerby.training.augment import HUE_TURNS, augment, turn_hues
 from passerby.training.classifier import Classifier
+from passerby.training.distributed import Processes
+from passerby.training.hardware import Hardware
+from passerby.training.inference import fit_projection
 from passerby.training.sampler import Integers, epoch_batches, people_per_batch
 from passerby.training.settings import Recipe
+
+Pictures = Pixels | Sequence[Pixels]  # crops of one size, or whole pictures of any
+
+
+class Batch(NamedTuple):
+    rows: Integers  # which pictures
+    turns: Integers  # how often each one's hues are turned. Above 0, it shows its person's twin
+
+    @classmethod
+    def of(cls, rows: Integers) -> "Batch":
+        return cls(rows, np.zeros_like(rows))
+
+
+class Step(NamedTuple):
+    """What the loop lends to an objective."""
+
+    network: Network
+    features: Callable[[Tensor], Features]  # `Network.features`, with gradients shared
+    hardware: Hardware
+    processes: Processes
 
 
 class Objective(nn.Module):
     """All of its state is in its `state_dict`, so that a checkpoint holds it."""
 
+    recipe: Recipe
+
     def begin_epoch(self, describe_all: Callable[[], Tensor]) -> dict[str, float]:
         """Prepare an epoch, and return figures for the log."""
         return {}
 
-    def batches(self, random: np.random.Generator) -> Integers:
-        """One row of image indices for each step of this epoch.
-
-        Among N images, index i + t·N stands for image i with its hues turned t times.
-        """
+    def batches(self, random: np.random.Generator) -> list[Batch]:
+        """One for each step of this epoch."""
         raise NotImplementedError
 
-    def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
+    def losses(self, step: Step, pictures: Pictures, batch: Batch) -> dict[str, Tensor]:
         """The weighted terms of the loss."""
         raise NotImplementedError
+
+    def finish(self, step: Step, pictures: Pictures) -> None:
+        """Fit what follows from the trained network."""
+
+
+class Identification(Objective):
+    """Telling people apart. `forward` takes the whole batch's features and gives the losses."""
+
+    def losses(self, step: Step, pictures: Pictures, batch: Batch) -> dict[str, Tensor]:
+        rows, turns = map(step.processes.share, batch)
+        crops = turn_hues(torch.from_numpy(np.asarray(pictures)[rows]), torch.from_numpy(turns))
+        images = augment(crops.to(step.hardware.device), self.recipe.augment, step.network)
+        with step.hardware.arithmetic():
+            terms: dict[str, Tensor] = self(step.processes.gather(step.features(images)), batch)
+        return terms
+
+    def finish(self, step: Step, pictures: Pictures) -> None:
+        fit_projection(step.network, np.asarray(pictures), step.hardware, self.sightings())
 
     def sightings(self) -> Integers:
         """Each image's person and camera, as far as they are known."""
         raise NotImplementedError
 
 
-class Supervised(Objective):
+class Supervised(Identification):
     """A recipe's losses on people numbered from 0, each averaged over the heads it applies to."""
 
     def __init__(
@@ -60,8 +103,12 @@ class Supervised(Objective):
         if (batch := self.people * recipe.images_per_person) < recipe.batch:
             log.info(f"With {people} people, the batch is {batch}, not {recipe.batch}.")
         turns = HUE_TURNS if recipe.augment.twins else 1
-        self.identities = np.concatenate([labels + turn * people for turn in range(turns)])
+        self.identities = np.stack([labels + turn * people for turn in range(turns)])
         self.weights = {k: w for k, w in msgspec.structs.asdict(recipe.losses).items() if w}
+        if unwritten := self.weights.keys() - {"id", "pair", "sphere", *losses.METRIC_LOSSES}:
+            raise PasserbyError(
+                f"The loss '{min(unwritten)}' has a weight but no code: list it in METRIC_LOSSES."
+            )
         self.classifiers = nn.ModuleList(
             Classifier(head.shape[1], turns * people, recipe.classifier, trained)
             for head in example.identity
@@ -73,16 +120,18 @@ class Supervised(Objective):
             if recipe.losses.sphere
         )
 
-    def batches(self, random: np.random.Generator) -> Integers:
+    def batches(self, random: np.random.Generator) -> list[Batch]:
         each, twins = self.recipe.images_per_person, self.recipe.augment.twins
         mixed = self.cameras if self.recipe.mix_cameras else None
         batches = epoch_batches(self.labels, self.people, each, random, mixed)
         shape = len(batches), self.people
         turns = random.integers(1, HUE_TURNS, shape) * (random.random(shape) < twins)
-        return batches + len(self.labels) * turns.repeat(each, axis=1)
+        return [*map(Batch, batches, turns.repeat(each, axis=1))]
 
-    def forward(self, features: Features, batch: Integers) -> dict[str, Tensor]:
-        labels = torch.from_numpy(self.identities[batch]).to(features.descriptor.device)
+    def forward(self, features: Features, batch: Batch) -> dict[str, Tensor]:
+        labels = torch.from_numpy(self.identities[batch.turns, batch.rows]).to(
+            features.descriptor.device
+        )
         terms = {name: self._per_head(name, features, labels) for name in self.weights}
         return {
             k: self.weights[k] * torch.stack(heads).mean() for k, heads in terms.items() if heads
@@ -103,7 +152,7 @@ class Supervised(Objective):
             if name == "sphere":
                 weighted = zip(metric, self.sphere_weights, strict=True)
                 return [losses.sphere(head, labels, weights) for head, weights in weighted]
-            loss = losses.METRIC_LOSSES.get(
-                name, partial(losses.triplet, margin=self.recipe.margin)
-            )
+            loss = losses.METRIC_LOSSES[name]
+            if loss is losses.triplet:
+                loss = partial(losses.triplet, margin=self.recipe.margin)
             return [loss(head, labels) for head in metric]

@@ -74,8 +74,24 @@ ADAPT = replace(
     vector_lr=1e-3,
     augment=Augmentation(pad=5, colour=0.3),
 )
+DETECTOR_FULL = Recipe(
+    name="detector-full",
+    model=CONFIGS["detector"],
+    epochs=80,
+    batch=16,
+    augment=Augmentation(colour=0.4, erase=0.1),
+    optimiser="muon",
+    lr=0.006,
+    vector_lr=1.5e-3,
+    weight_decay=0.02,
+    schedule="linear",
+    warmup=0.01,
+)
+DETECTOR = replace(DETECTOR_FULL, name="detector", epochs=10, vector_lr=5e-4, warmup=0.05)
 
-RECIPES = {r.name: r for r in (QUICK, MSMG_SMALL, MHDNET_SMALL, MSMG, MHDNET, VIT)}
+RECIPES = {
+    r.name: r for r in (QUICK, MSMG_SMALL, MHDNET_SMALL, MSMG, MHDNET, VIT, DETECTOR, DETECTOR_FULL)
+}
 
 
 def load_recipe(name: str) -> Recipe:

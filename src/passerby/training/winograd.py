@@ -4,13 +4,11 @@ This is Winograd's F(4×4, 3×3) (Lavin and Gray, 2016): each 6×6 tile of the i
 multiplied point by point with the transformed kernel, and transformed back to 4×4 outputs.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.overrides import TorchFunctionMode
 
 TILE, WINDOW = 4, 6
 # With fewer, the transforms cost more than they save.
@@ -87,7 +85,7 @@ def convolve(maps: Tensor, weight: Tensor) -> Tensor:
     return torch.cat([_Convolution.apply(part, kernel) for part in maps.split(images)])
 
 
-def _pays(maps: Tensor, weight: Tensor, bias: Tensor | None = None, *settings: Any) -> bool:
+def pays(maps: Tensor, weight: Tensor, bias: Tensor | None = None, *settings: Any) -> bool:
     return (
         bias is None
         and settings == ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation, groups
@@ -96,18 +94,3 @@ def _pays(maps: Tensor, weight: Tensor, bias: Tensor | None = None, *settings: A
         and maps.shape[2] % TILE == maps.shape[3] % TILE == 0
         and maps[:, 0].numel() >= FEWEST_TILES * TILE**2
     )
-
-
-class Winograd(TorchFunctionMode):
-    """Inside this context, convolution layers use `convolve` where it is faster."""
-
-    def __torch_function__(
-        self,
-        function: Callable[..., Any],
-        types: Any,
-        arguments: Sequence[Any] = (),
-        keywords: dict[str, Any] | None = None,
-    ) -> Any:
-        if function is F.conv2d and not keywords and _pays(*arguments):
-            return convolve(*arguments[:2])
-        return function(*arguments, **(keywords or {}))
