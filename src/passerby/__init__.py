@@ -14,20 +14,36 @@ os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 if TYPE_CHECKING:
+    from passerby.core.boxes import Detections
     from passerby.core.errors import PasserbyError, UnreadableImageError
     from passerby.gallery.gallery import Gallery
     from passerby.retrieval.metrics import Scores, evaluate
     from passerby.runtime.embedder import Embedder
+    from passerby.video.detector import Detector
+    from passerby.video.tracker import Tracker
 
 __version__ = "0.2.0"
-__all__ = ["Embedder", "Gallery", "PasserbyError", "Scores", "UnreadableImageError", "evaluate"]
+__all__ = [
+    "Detections",
+    "Detector",
+    "Embedder",
+    "Gallery",
+    "PasserbyError",
+    "Scores",
+    "Tracker",
+    "UnreadableImageError",
+    "evaluate",
+]
 
 # Imported on first use, so that each command pays only for what it needs.
 _MODULES = {
+    "Detections": "core.boxes",
+    "Detector": "video.detector",
     "Embedder": "runtime.embedder",
     "Gallery": "gallery.gallery",
     "PasserbyError": "core.errors",
     "Scores": "retrieval.metrics",
+    "Tracker": "video.tracker",
     "UnreadableImageError": "core.errors",
     "evaluate": "retrieval.metrics",
 }

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from passerby.core.errors import PasserbyError
-from passerby.core.images import Pixels
+from passerby.core.images import Pixels, Size
 
 Array = NDArray[np.float64]
+
+DUPLICATE_OVERLAP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,10 @@ class Detections:
     @classmethod
     def from_xywh(cls, boxes: Array, confidence: Array) -> "Detections":
         return cls(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:4]]), confidence)
+
+    @classmethod
+    def none(cls) -> "Detections":
+        return cls(np.empty((0, 4)), np.empty(0))
 
     @property
     def xywh(self) -> Array:
@@ -56,6 +62,43 @@ def overlaps(first: Array, second: Array) -> Array:
         first[..., 2:4].prod(axis=-1) + second[..., 2:4].prod(axis=-1) - shared
     )
     return ratios
+
+
+def suppress_duplicates(found: Detections) -> Detections:
+    """Standard greedy NMS: only a box that is itself kept removes others."""
+    boxes, left, kept = found.xywh, np.argsort(-found.confidence, kind="stable"), []
+    while len(left):
+        kept.append(left[0])
+        left = left[1:][overlaps(boxes[left[0]], boxes[left[1:]]) <= DUPLICATE_OVERLAP]
+    return found[np.array(kept, np.intp)]
+
+
+def as_xywh(xyxy: ArrayLike) -> Array:
+    """A caller's corners, checked. One box may come without its row."""
+    try:
+        corners = np.array(xyxy, float, ndmin=2)
+    except (TypeError, ValueError, RuntimeError):
+        corners = np.full(1, np.nan)
+    if not corners.size:
+        return np.empty((0, 4))
+    if corners.shape[1:] != (4,) or not (np.abs(corners) < 1e9).all():
+        raise PasserbyError("xyxy must be N×4 finite numbers: left, top, right and bottom.")
+    boxes = Detections(corners, np.ones(len(corners))).xywh
+    if (boxes[:, 2:] < 0).any():
+        raise PasserbyError(
+            f"Box {(boxes[:, 2:] < 0).any(axis=1).argmax()} ends before it starts: "
+            "xyxy takes left, top, right and bottom, not a width and a height."
+        )
+    return boxes
+
+
+def in_picture(boxes: Array, size: Size) -> NDArray[np.bool_]:
+    """Which boxes `cut` would find any pixels for."""
+    starts, ends = (
+        np.rint(corner).clip(0, size[::-1])
+        for corner in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:])
+    )
+    return np.all(ends > starts, axis=1)
 
 
 def cut(picture: Pixels, box: Sequence[float]) -> Pixels:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from passerby.core.errors import UnreadableImageError
+from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.files import StrPath
 from passerby.core.marks import is_sheet
 
@@ -67,6 +67,17 @@ def open_picture(image: ImageLike, at_least: int | None = None) -> Image.Image:
     except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
         cause = getattr(error, "strerror", None) or str(error)
     raise UnreadableImageError(describe(image), cause)
+
+
+def as_pixels(image: ImageLike, bgr: bool = False) -> Pixels:
+    """The whole picture as RGB. An array is not copied."""
+    if not isinstance(image, np.ndarray):
+        if bgr:
+            raise PasserbyError("bgr=True is for arrays: a file or a PIL image is read as it is.")
+        return np.asarray(open_picture(image))
+    if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+        open_picture(image)  # raises, with the cause
+    return image[..., ::-1] if bgr else image
 
 
 def describe(image: object) -> str:

@@ -17,6 +17,7 @@ GRAPH = "model.onnx"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 DEFAULT = BUNDLED / "default"
 ACCURATE = BUNDLED / "accurate"  # a graph without weights, to keep the package small
+DETECTOR = BUNDLED / "detector"
 MAX_MANIFEST_BYTES = 100_000_000
 MAX_MODEL_BYTES = 2**31  # as ONNX allows a graph in one file
 
@@ -58,6 +59,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     training: dict[str, Any] = {}
     scores: dict[str, dict[str, Any]] = {}
     calibration: Calibration | None = None
+    # The lowest confidence that counts as a person. Only a detector has one.
+    threshold: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
 
     def save(self, folder: Path) -> None:
         write_bytes(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(self)) + b"\n")

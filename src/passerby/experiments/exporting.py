@@ -43,7 +43,7 @@ def export_model(
         pictures = [*paths[evenly(paths, CALIBRATION_CROPS)]]
         if int8 and len(paths) < FEW_CROPS:
             log.warning(
-                f"The 8-bit ranges are set and checked on only {len(paths)} crop(s), so others "
+                f"The 8-bit ranges are set from only {len(paths)} crop(s), so others "
                 f"may fit them less well: give {FEW_CROPS} or more."
             )
     elif int8:

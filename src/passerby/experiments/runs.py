@@ -14,12 +14,12 @@ import passerby.export  # noqa: F401  (names a missing extra now, not after hour
 # isort: split
 import filelock
 import msgspec
+import numpy as np
 import torch
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark, write_bytes
 from passerby.core.folders import RUN_LOCK
-from passerby.core.images import Pixels
 from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_manifest
 from passerby.core.progress import log
 from passerby.export.folder import write_model
@@ -62,7 +62,7 @@ class Run:
     folder: Path
     recipe: Recipe
     paths: Sequence[Path]
-    groups: Integers  # each picture's person, or its camera when adapting
+    groups: Integers  # each picture's person, its camera when adapting, or a detector's boxes
     start: Path | None = None  # a model folder to take the weights from
     teachers: Sequence[Path] = ()  # model folders
 
@@ -137,7 +137,10 @@ class Run:
             save_curves(trainer.state.rows, recipe.name, folder / "curves.png")
         return trainer, pictures
 
-    def export(self, trainer: Trainer, crops: Pixels, data: list[TrainingData]) -> Manifest:
+    def export(
+        self, trainer: Trainer, crops: Pictures, data: list[TrainingData], **options: Any
+    ) -> Manifest:
+        """`options` go to `write_model`."""
         log.info("Exporting and checking the ONNX graph.")
         # What a model learns from another carries that one's terms, and spoils the same tests.
         sources = [*filter(None, [self.start]), *self.teachers]
@@ -145,7 +148,8 @@ class Run:
         return write_model(
             trainer.network,
             self.folder,
-            crops,
+            np.asarray(crops),
+            **options,
             architecture=msgspec.to_builtins(self.recipe.model),
             training_data=[d for index, d in enumerate(every) if d not in every[:index]],
             training={

@@ -1,4 +1,4 @@
-"""The ONNX graph: uint8 RGB at any batch size in, unit vectors out."""
+"""The ONNX graph: uint8 RGB at any batch size in, unit vectors or a detector's boxes out."""
 
 import logging
 import warnings
@@ -6,7 +6,9 @@ import warnings
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
+from torch.export import Dim
 
+from passerby.models.detector import DetectorNet
 from passerby.models.network import Network
 
 OPSET = 20  # the first with GELU as one operation
@@ -26,14 +28,16 @@ class FromPixels(nn.Module):
 
 def to_onnx(network: Network) -> bytes:
     example = torch.zeros(2, *network.size, 3, dtype=torch.uint8)
+    detects = isinstance(network, DetectorNet)
+    any_size = {1: 32 * Dim("rows"), 2: 32 * Dim("columns")} if detects else {}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             FromPixels(network).eval(),
             (example,),
             input_names=["images"],
-            output_names=["vectors"],
-            dynamic_shapes=({0: "batch"},),
+            output_names=["boxes" if detects else "vectors"],
+            dynamic_shapes=({0: "batch", **any_size},),
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

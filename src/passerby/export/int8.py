@@ -19,6 +19,7 @@ from passerby.models.network import Network
 HEAD_OPERATIONS = ["BatchNormalization", "Concat", "Div", "Gemm", "ReduceL2", "ReduceMean", "Sub"]
 # A transformer's running sums span too wide a range for 8 bits, and its attention gains no speed.
 TOKEN_OPERATIONS = ["Add", "Einsum", "Gelu", "LayerNormalization", "MatMul", "Mul", "Softmax"]
+BOX_OPERATIONS = ["Clip", "Exp", "Sigmoid"]  # a detector's last steps
 BATCH = 6
 
 
@@ -34,7 +35,9 @@ def quantise(network: Network, crops: Pixels) -> bytes:
             nncf.Dataset([{"images": batch} for batch in batches]),
             subset_size=len(batches),
             preset=nncf.QuantizationPreset.MIXED,
-            ignored_scope=nncf.Scope(types=HEAD_OPERATIONS + TOKEN_OPERATIONS, validate=False),
+            ignored_scope=nncf.Scope(
+                types=HEAD_OPERATIONS + TOKEN_OPERATIONS + BOX_OPERATIONS, validate=False
+            ),
             advanced_parameters=nncf.AdvancedQuantizationParameters(
                 # 7-bit weights: processors without VNNI would saturate on full 8-bit ones.
                 overflow_fix=nncf.OverflowFix.ENABLE,

@@ -5,18 +5,19 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from passerby.core.boxes import Array, as_xywh, cut, in_picture
 from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.files import StrPath
-from passerby.core.images import ImageLike, Pixels, load_crop, open_picture
+from passerby.core.images import ImageLike, Pixels, as_pixels, load_crop, open_picture
 from passerby.core.manifest import WEIGHTS, model_folder, read_graph, read_manifest
 from passerby.core.parallel import ordered_map, usable_cores
-from passerby.core.progress import track
+from passerby.core.progress import log, track
 from passerby.runtime.devices import cuda_available
 from passerby.runtime.engine import Engine, Precision
 
@@ -63,6 +64,8 @@ class Embedder:
             raise PasserbyError(f"precision is {precision!r}: use 'auto' or 'fp32'.")
         self.folder = model_folder(model)
         self.manifest = read_manifest(self.folder)
+        if self.manifest.threshold is not None:
+            raise PasserbyError(f"{self.folder} is a detector, not a Re-ID model: use --detector.")
         self.dimensions = self.manifest.dimensions
         self._precision, self._device = precision, device
         self._engine: Callable[[Pixels], Vectors] | None = None
@@ -93,11 +96,33 @@ class Embedder:
                 self._engine = Engine(graph, self.manifest.input_size, self._precision)
             return self._engine
 
-    def embed(self, images: Images, *, flip: bool = False) -> Vectors:
-        """Paths, PIL images or RGB uint8 arrays to (N, D) float32 unit vectors, in order.
+    def embed(
+        self,
+        images: Images,
+        *,
+        flip: bool = False,
+        xyxy: ArrayLike | None = None,
+        bgr: bool = False,
+    ) -> Vectors:
+        """Turn crops, or the people in one frame, into vectors.
 
-        With `flip`, each vector is averaged with its mirror image's.
+        Args:
+            images: Paths, files' bytes, PIL images or H×W×3 uint8 arrays, or just one of them.
+            flip: Average each vector with its mirror image's.
+            xyxy: An (N, 4) array of left, top, right and bottom. `images` is then one frame.
+            bgr: The arrays are in OpenCV's channel order.
+
+        Returns:
+            (N, D) float32 unit vectors, in order. A box that holds nothing of the frame gives a
+            row of zeros, which matches nobody, and a warning.
+
+        Example:
+            >>> vectors = Embedder().embed(frame, xyxy=people.xyxy, bgr=True)  # from OpenCV
         """
+        if xyxy is not None:
+            return self._embed_boxes(as_pixels(cast("ImageLike", images), bgr), as_xywh(xyxy), flip)
+        if bgr:
+            images = (as_pixels(image, bgr) for image in as_many(images))
 
         def checked() -> Iterator[Vectors]:
             for result in self.stream(images, flip=flip):
@@ -106,6 +131,15 @@ class Embedder:
                 yield result
 
         return np.fromiter(checked(), np.dtype((np.float32, self.dimensions)))
+
+    def _embed_boxes(self, frame: Pixels, boxes: Array, flip: bool) -> Vectors:
+        vectors = np.zeros((len(boxes), self.dimensions), np.float32)
+        shown = in_picture(boxes, (frame.shape[0], frame.shape[1]))
+        vectors[shown] = self.embed([cut(frame, box) for box in boxes[shown]], flip=flip)
+        if not shown.all():
+            empty = ", ".join(map(str, np.flatnonzero(~shown)))
+            log.warning(f"These boxes hold nothing of the frame, so their rows are 0: {empty}.")
+        return vectors
 
     def stream(
         self, images: Images, *, flip: bool = False

@@ -24,11 +24,9 @@ def scene(path: Path, frame: int | None) -> Pixels:
 
 def people_in(picture: Pixels, detector: str | None) -> list[list[float]]:
     """Their boxes, from left to right."""
-    from passerby.video.detections import SURE
     from passerby.video.detector import Detector
 
-    found = Detector(detector)(picture)
-    boxes: list[list[float]] = found[found.confidence >= SURE].xywh.round(1).tolist()
+    boxes: list[list[float]] = Detector(detector)(picture).xywh.round(1).tolist()
     return boxes
 
 

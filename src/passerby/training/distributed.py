@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor, distributed, nn
 
 from passerby.core.errors import PasserbyError
@@ -61,7 +62,7 @@ class Processes:
         if self.size == 1:
             return module
         if device.type == "cuda":  # PyTorch has no synchronised batch norm for the CPU
-            module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
+            module = convert_sync_batchnorm(module)  # PyTorch's drops timm's fused activations
         return nn.parallel.DistributedDataParallel(module, find_unused_parameters=idle_weights)
 
     def share(self, batch: Integers) -> Integers:

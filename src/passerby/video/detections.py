@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
-from passerby.core.boxes import Detections
+from passerby.core.boxes import Detections, as_xywh
+from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.images import Pixels
+from passerby.video.detector import Detector, sampled
 from passerby.video.frames import Footage, Frame
 from passerby.video.mot import MotFile
-
-SURE = 0.7  # only such a box may start a track
 
 
 class BoxSource(Protocol):
@@ -37,12 +38,36 @@ GivenBoxes = StrPath | NDArray[Any] | Callable[[Pixels], Any] | BoxSource | None
 
 def box_source(given: GivenBoxes, footage: Footage) -> BoxSource:
     """From a MOT file, an array with its columns or a detector. None is the bundled detector."""
-    if isinstance(given, str | os.PathLike):
-        boxes = MotFile(Path(given))
+    if given is None:
+        return Detector()
+    if isinstance(given, str | os.PathLike | np.ndarray):
+        boxes = MotFile(given if isinstance(given, np.ndarray) else Path(given))
         boxes.check(footage)
         return boxes
-    if given is None:
-        from passerby.video.detector import Detector
+    if hasattr(given, "detect") and hasattr(given, "fingerprint"):
+        return cast("BoxSource", given)
+    if not callable(given):
+        raise PasserbyError(
+            "detections must be a MOT file, a NumPy array with its columns, or a detector to call."
+        )
+    return _Callable(given)
 
-        return Detector()
-    return given  # type: ignore[return-value]
+
+class _Callable:
+    """A user's detector: an RGB frame in, and an object with `xyxy` out, or an array of corners."""
+
+    threshold = 0.0  # it has applied its own, but it may still flicker
+
+    def __init__(self, detector: Callable[[Pixels], Any]) -> None:
+        self._detector = detector
+        self.fingerprint = getattr(detector, "__qualname__", type(detector).__qualname__)
+
+    def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
+        for frame in sampled(frames):
+            found = self._detector(frame.pixels.copy())  # it may draw on what it gets
+            boxes = as_xywh(getattr(found, "xyxy", found))
+            given = getattr(found, "confidence", None)
+            confidence = np.ones(len(boxes)) if given is None else np.array(given, float)
+            if confidence.shape != (len(boxes),) or not (confidence >= 0).all():
+                raise PasserbyError("A detector must give one confidence from 0 for each box.")
+            yield frame, Detections.from_xywh(boxes, confidence)

@@ -1,134 +1,154 @@
-"""People in a frame, from a `transformers` detection model run on OpenVINO."""
+"""The people in a picture, or in the frames of a video."""
 
-import warnings
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
-
-from passerby.core.errors import PasserbyError, require_extra
-
-require_extra("video", "torch", "transformers")
+from typing import Protocol
 
 import numpy as np
-import openvino
-import torch
-import transformers
-from PIL import Image
 
-from passerby.core.boxes import Detections, overlaps
-from passerby.core.hub import cached_first
-from passerby.core.images import Pixels
-from passerby.core.progress import log
-from passerby.runtime.engine import number_format
-from passerby.video.detections import SURE
-from passerby.video.frames import Frame
+from passerby.core.boxes import Detections, suppress_duplicates
+from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
+from passerby.core.images import ImageLike, Pixels, as_pixels
+from passerby.core.manifest import DETECTOR, MANIFEST
+from passerby.core.parallel import ordered_map
+from passerby.video.frame import Frame
 
-DEFAULT_DETECTOR = "ustc-community/dfine-nano-coco"
 LOOKS_PER_SECOND = 5
-LOWEST_CONFIDENCE = 0.3
-DUPLICATE_OVERLAP = 0.7
-STILL_WIDTH, STILL_CHANGE = 192, 12  # a scene is still if no grey level at this width changes more
+LOOKS_AHEAD = 4  # fixed, so that the boxes do not depend on the number of cores
+CLOSE_LOOK_SECONDS = 1.0
+DOUBTFUL_SHARE = 0.4  # of the threshold: a box from there on may still continue a track
+STILL_CHANGE = 12  # a scene is still if no level of its overview changes more
 
 
-class _Outputs(torch.nn.Module):
-    def __init__(self, model: torch.nn.Module) -> None:
-        super().__init__()
-        self.model = model
+class Backend(Protocol):
+    """A detection model."""
 
-    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        outputs = self.model(pixel_values=pixels)
-        return outputs.logits, outputs.pred_boxes
+    fingerprint: str
+
+    @property
+    def threshold(self) -> float: ...
+
+    def overview(self, frame: Frame) -> Pixels:
+        """The frame at the size that the model usually takes."""
+        ...
+
+    def candidates(self, frame: Frame, overview: Pixels, lowest: float) -> Detections:
+        """In the frame's pixels, duplicates included."""
+        ...
+
+    def distant(self, frame: Frame, lowest: float) -> Detections:
+        """Candidates that are too small for the overview."""
+        ...
 
 
 class Detector:
-    """A model by its name on huggingface.co or its folder. It loads when a frame first needs it."""
+    """Finds people, on the CPU. Safe across threads.
 
-    def __init__(self, name: str | None = None) -> None:
-        self.fingerprint = self.name = name or DEFAULT_DETECTOR
-        self.threshold = SURE
-        self._compiled: dict[tuple[int, ...], Any] = {}
+    Args:
+        model: None for the bundled detector, the folder of `passerby train --recipe detector`, or
+            the name or folder of a `transformers` model, which needs the `video` extra.
+        threshold: The lowest confidence that counts, in place of the model's own.
 
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any, list[int]]:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            processor, (model, loading) = cached_first(self._read)
-        except (OSError, ValueError, RuntimeError) as error:
-            absent = isinstance(error, OSError) and not Path(self.name).exists()
-            cause = "it is not a folder, and its download failed" if absent else str(error)
+    Example:
+        >>> people = Detector()(frame, bgr=True)  # a frame from OpenCV
+        >>> people.xyxy, people.confidence
+    """
+
+    def __init__(self, model: StrPath | None = None, *, threshold: float | None = None) -> None:
+        if threshold is not None and not 0 < threshold <= 1:
             raise PasserbyError(
-                f"Cannot load the detector {self.name} ({cause.splitlines()[0]}): give another "
-                "--detector, such as facebook/detr-resnet-50, or boxes with --detections FILE."
-            ) from error
-        labels = model.config.id2label.items()
-        people = [
-            int(number) for number, name in labels if name.lower() in ("person", "pedestrian")
-        ]
-        if loading["missing_keys"] or not people:
-            lack = "some of its weights" if people else "a class called person"
-            raise PasserbyError(
-                f"The detector {self.name} lacks {lack}: choose another --detector."
+                f"The threshold is {threshold}: give a confidence above 0, up to 1."
             )
-        return processor, model.eval(), people
+        self._backend, self._threshold = _backend(model), threshold
+        self.fingerprint = self._backend.fingerprint + (f" from {threshold}" if threshold else "")
 
-    def _read(self) -> tuple[Any, Any]:
-        return (
-            transformers.AutoImageProcessor.from_pretrained(self.name, trust_remote_code=False),
-            transformers.AutoModelForObjectDetection.from_pretrained(
-                self.name,
-                trust_remote_code=False,
-                use_safetensors=True,
-                output_loading_info=True,
-                attn_implementation="eager",
-            ),
-        )
+    @property
+    def threshold(self) -> float:
+        """The lowest confidence that counts as a person."""
+        return self._threshold or self._backend.threshold
 
-    def __call__(self, picture: Pixels) -> Detections:
-        """The people in one picture, from left to right."""
-        processor, model, people = self._loaded
-        pixels = processor(images=Image.fromarray(picture), return_tensors="pt")["pixel_values"]
-        if pixels.shape not in self._compiled:
-            log.info(f"Compiling {self.name} for this processor.")
-            with warnings.catch_warnings(action="ignore"), torch.no_grad():
-                graph = openvino.convert_model(
-                    _Outputs(model), example_input=pixels, input=list(pixels.shape)
-                )
-            settings = {"INFERENCE_PRECISION_HINT": number_format("auto")}
-            self._compiled = {pixels.shape: openvino.compile_model(graph, "CPU", settings)}
-        logits, corners = map(
-            torch.from_numpy, self._compiled[pixels.shape](pixels.numpy()).to_tuple()
-        )
-        [found] = processor.post_process_object_detection(
-            SimpleNamespace(logits=logits, pred_boxes=corners),
-            LOWEST_CONFIDENCE,
-            [picture.shape[:2]],
-        )
-        boxes = torch.column_stack([found["boxes"], found["scores"]]).double().numpy()
-        boxes = boxes[np.isin(found["labels"].numpy(), people)]
-        boxes[:, 2:4] -= boxes[:, :2]
-        boxes = boxes[(boxes[:, 2:4] >= 1).all(axis=1)]
-        outranked = boxes[:, None, 4] < boxes[:, 4]
-        boxes = boxes[
-            ~(outranked & (overlaps(boxes[:, None], boxes[None]) > DUPLICATE_OVERLAP)).any(1)
-        ]
-        boxes = boxes[boxes[:, 0].argsort()]
-        return Detections.from_xywh(boxes, boxes[:, 4])
+    def __call__(self, picture: ImageLike, *, bgr: bool = False) -> Detections:
+        """The people in one picture, from left to right.
+
+        Args:
+            picture: An H×W×3 uint8 array, a PIL image, a path or a file's bytes.
+            bgr: The array is in OpenCV's channel order.
+
+        Returns:
+            Boxes inside the picture as `xyxy`, and their `confidence`.
+        """
+        frame = Frame.of(1, 0, as_pixels(picture, bgr))
+        return self._look(frame, self._backend.overview(frame), True, self.threshold)[0]
 
     def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
-        """Looks a few times a second, and keeps its answer for as long as the scene is still."""
-        slot, scene, boxes = -1, None, Detections(np.empty((0, 4)), np.empty(0))
-        for frame in frames:
-            if slot == (slot := int(frame.seconds * LOOKS_PER_SECOND + 1e-6)):
-                continue
-            grey = Image.fromarray(frame.pixels).convert("L")
-            small = np.asarray(grey.reduce(max(1, grey.width // STILL_WIDTH)), np.int16)
-            if (
-                scene is None
-                or scene.shape != small.shape
-                or np.abs(small - scene).max() > STILL_CHANGE
-            ):
-                scene, boxes = small, self(frame.pixels)
-            yield frame, boxes
+        """A few frames of each second, with doubtful boxes too. A still scene keeps its boxes.
+
+        A large frame gets a close look once a second, and all the time while that finds someone.
+        """
+        lowest, anyone_distant = DOUBTFUL_SHARE * self.threshold, False
+
+        def jobs() -> Iterator[tuple[Frame, Pixels | None, bool]]:
+            scene, looked_closely, was_close = None, -np.inf, False
+            for frame in sampled(frames):
+                overview = self._backend.overview(frame)
+                close = anyone_distant or frame.seconds - looked_closely >= CLOSE_LOOK_SECONDS
+                if _still(scene, now := (frame.size, overview)) and (was_close or not close):
+                    yield frame, None, False
+                    continue
+                scene, was_close = now, close
+                looked_closely = frame.seconds if close else looked_closely
+                yield frame, overview, close
+
+        def look(job: tuple[Frame, Pixels | None, bool]) -> tuple[Frame, bool, _Look | None]:
+            frame, overview, close = job
+            return (
+                frame,
+                close,
+                None if overview is None else self._look(frame, overview, close, lowest),
+            )
+
+        for frame, close, result in ordered_map(look, jobs(), LOOKS_AHEAD, ahead=1):
+            if result:
+                found, distant = result
+                anyone_distant = distant if close else anyone_distant
+            yield frame, found
+
+    def _look(self, frame: Frame, overview: Pixels, close: bool, lowest: float) -> "_Look":
+        parts = [self._backend.candidates(frame, overview, lowest)]
+        if close:
+            parts.append(self._backend.distant(frame, lowest))
+        corners = np.vstack([part.xyxy for part in parts]).clip(0, frame.size[::-1] * 2)
+        found = Detections(corners, np.concatenate([part.confidence for part in parts]))
+        found = suppress_duplicates(found[(found.xywh[:, 2:] >= 1).all(axis=1)])
+        distant = close and bool((parts[1].confidence >= self.threshold).any())
+        return found[found.xyxy[:, 0].argsort(kind="stable")], distant
+
+
+_Look = tuple[Detections, bool]  # the people, and whether any needed the close look
+
+
+def sampled(frames: Iterable[Frame]) -> Iterator[Frame]:
+    slot = None
+    for frame in frames:
+        if slot != (slot := int(frame.seconds * LOOKS_PER_SECOND + 1e-6)):
+            yield frame
+
+
+def _still(before: tuple[object, Pixels] | None, now: tuple[object, Pixels]) -> bool:
+    if before is None or before[0] != now[0]:
+        return False
+    return bool(
+        (np.maximum(before[1], now[1]) - np.minimum(before[1], now[1])).max() <= STILL_CHANGE
+    )
+
+
+def _backend(model: StrPath | None) -> Backend:
+    folder = DETECTOR if model is None or model == "default" else Path(model)
+    if (folder / MANIFEST).is_file():
+        from passerby.video.graph_detector import GraphDetector
+
+        return GraphDetector(folder)
+    from passerby.video.hub_detector import HubDetector
+
+    return HubDetector(str(model))

@@ -6,22 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passerby.core.boxes import Array, cut, intersections
-from passerby.core.images import Pixels, Size, load_crop
+from passerby.core.boxes import Array, Detections, in_picture
+from passerby.core.images import Pixels, load_crop
 from passerby.core.progress import log
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder
+from passerby.video.association import Association, Rows, Track, edge_distances
 from passerby.video.detections import BoxSource
-from passerby.video.frames import Frame
-from passerby.video.tracker import Track, Tracker
+from passerby.video.frame import Frame
 
 REPORT_SECONDS = 30  # of footage, between two reports of progress
 LONGEST_PASSAGE = 600  # seconds; someone who stays longer becomes several passages
 SHOTS = 8
 SHOT_SECONDS = 0.5  # at most one shot in each such span, so that they differ
-WORTH_REPLACING = 1.1  # a span's shot gives way only to a clearly better one
 EDGE = 0.5  # in box widths
 USUAL_ASPECT = 0.4  # a standing person's width over height
+# A detector's track is a flicker unless it was sure for this long, and for this share of the time.
+SURE_SECONDS, SURE_SHARE = 0.55, 0.3
+ONE_LOOK = 0.5  # the most seconds that one sure box stands for, or twice this if it is very sure
 
 
 class Shot(NamedTuple):
@@ -50,84 +52,110 @@ class Progress(NamedTuple):
 
 
 @dataclass
-class _Open:
+class _Growing:
     start: float
     end: float = 0.0
-    leaves: bool = False  # it ends at the frame's edge
-    boxes: list[list[float]] = field(default_factory=list)  # frame, left, top, width, height
-    shots: dict[int, Shot] = field(default_factory=dict)
+    leaves: bool = False
+    boxes: list[list[float]] = field(default_factory=list)
+    shots: dict[int, tuple[Shot, Floats]] = field(default_factory=dict)
+    sure_boxes: int = 0
+    sure_seconds: float = 0.0
 
-    def add(self, frame: Frame, box: list[float], quality: float, size: Size) -> None:
-        self.end = frame.seconds
-        self.boxes.append([frame.number, *box])
-        left, top, width, height = box
-        rows, columns, _ = frame.pixels.shape
-        self.leaves = min(left, top, columns - left - width, rows - top - height) < EDGE * width
-        span = int(frame.seconds / SHOT_SECONDS)
-        rival = span
-        if span not in self.shots and len(self.shots) == SHOTS:
-            rival = min(self.shots, key=lambda kept: self.shots[kept].quality)
-        if rival not in self.shots or quality > WORTH_REPLACING * self.shots[rival].quality:
-            self.shots.pop(rival, None)
-            crop = load_crop(cut(frame.pixels, box), size)
-            self.shots[span] = Shot(quality, frame.number, frame.seconds, box, crop)
+    def offer(self, shot: Shot, vector: Floats) -> None:
+        span = int(shot.seconds / SHOT_SECONDS)
+        if span not in self.shots or shot.quality > self.shots[span][0].quality:
+            self.shots[span] = shot, vector
+        if len(self.shots) > SHOTS:
+            del self.shots[min(self.shots, key=lambda kept: self.shots[kept][0].quality)]
 
-    def best_shots(self) -> list[Shot]:
-        """Best first, without those much worse than the best."""
-        ranked = sorted(self.shots.values(), key=lambda shot: -shot.quality)
-        return [shot for shot in ranked if shot.quality >= ranked[0].quality / 2]
+    def finished(self) -> Passage:
+        ranked = sorted(self.shots.values(), key=lambda pair: -pair[0].quality)
+        clearest = [pair for pair in ranked if pair[0].quality >= ranked[0][0].quality / 2]
+        shots, vectors = [shot for shot, _ in clearest], np.stack([v for _, v in clearest])
+        [vector] = unit_vectors(vectors.mean(axis=0, keepdims=True))
+        best = shots[int((vectors @ vector).argmax())]
+        return Passage(self.start, self.end, self.leaves, self.boxes, shots, best, vector)
+
+
+class _Follower:
+    def __init__(self, embedder: Embedder, threshold: float | None) -> None:
+        self._embedder, self._threshold = embedder, threshold
+        self._association = Association()
+        self._growing: dict[Track, _Growing] = {}
+        self._ended: list[Passage] = []
+        self._watched = 0.0
+        self.now: float | None = None
+        self.outside = 0
+
+    def see(self, frame: Frame, found: Detections) -> None:
+        shown = in_picture(found.xywh.round(1), frame.size)
+        self.outside += int((~shown).sum())
+        boxes, confidence = found.xywh.round(1)[shown], found.confidence[shown]
+        sure = confidence >= (self._threshold or -np.inf)
+        crops: dict[int, Pixels] = {}
+
+        def embed(rows: Rows) -> Floats:
+            size = self._embedder.manifest.input_size
+            crops.update({row: load_crop(frame.crop(boxes[row]), size) for row in rows.tolist()})
+            return self._embedder.embed([crops[row] for row in rows.tolist()])
+
+        assigned = self._association.update(boxes, sure, frame.seconds, frame.size, embed)
+        look = 0 if self.now is None else min(frame.seconds - self.now, ONE_LOOK)
+        self.now, self._watched = frame.seconds, self._watched + look
+        leaves, upright = edge_distances(boxes, frame.size) < EDGE, _uprightness(boxes)
+        for row, (track, clear, vector) in sorted(assigned.items()):
+            passage = self._growing.get(track)
+            if passage is None and vector is None:  # a long stay goes on at its next embedding
+                continue
+            passage = passage or self._growing.setdefault(track, _Growing(frame.seconds))
+            passage.end, passage.leaves = frame.seconds, bool(leaves[row])
+            passage.boxes.append([frame.number, *boxes[row].tolist()])
+            if sure[row]:
+                very_sure = look == ONE_LOOK and confidence[row] >= (1 + (self._threshold or 0)) / 2
+                passage.sure_boxes += 1
+                passage.sure_seconds += look * (1 + very_sure)
+            if vector is not None:
+                quality = confidence[row] * np.sqrt(boxes[row, 3] * upright[row]) * clear**3
+                shot = Shot(quality, frame.number, frame.seconds, boxes[row].tolist(), crops[row])
+                passage.offer(shot, vector)
+        followed = set(self._association.tracks)
+        self._end(
+            track
+            for track, passage in self._growing.items()
+            if track not in followed or frame.seconds - passage.start >= LONGEST_PASSAGE
+        )
+
+    def report(self, last: bool = False) -> Progress:
+        settled = min((p.start for p in self._growing.values()), default=self.now or 0.0)
+        if last:
+            self._end(self._growing)
+        ended, self._ended = sorted(self._ended, key=lambda passage: passage.start), []
+        return Progress(ended, settled)
+
+    def _end(self, tracks: Iterable[Track]) -> None:
+        for passage in [*map(self._growing.pop, list(tracks))]:
+            if self._threshold is None or (
+                passage.sure_seconds >= min(SURE_SECONDS, self._watched) - 1e-6
+                and passage.sure_boxes >= SURE_SHARE * len(passage.boxes)
+            ):
+                self._ended.append(passage.finished())
 
 
 def follow(frames: Iterable[Frame], source: BoxSource, embedder: Embedder) -> Iterator[Progress]:
     """Track the people in these frames, in bounded memory. The last report ends every passage."""
-    tracker, empty, reported, now = Tracker(), 0, None, 0.0
-    passages: dict[Track, _Open] = {}
-
-    def finish(track: Track) -> Passage:
-        p = passages.pop(track)
-        shots = p.best_shots()
-        vectors = embedder.embed([shot.crop for shot in shots])
-        vector = unit_vectors(vectors.mean(axis=0, keepdims=True))[0]
-        best = shots[int((vectors @ vector).argmax())]
-        return Passage(p.start, p.end, p.leaves, p.boxes, shots, best, vector)
-
+    follower, reported = _Follower(embedder, source.threshold), None
     for frame, found in source.detect(frames):
-        now = frame.seconds
-        boxes = np.column_stack([found.xywh.round(1), found.confidence])
-        usable = [cut(frame.pixels, box).size > 0 for box in boxes[:, :4].tolist()]
-        empty += usable.count(False)
-        boxes = boxes[np.array(usable, bool)]
-        assigned = tracker.update(boxes, now)
-        qualities = _qualities(boxes, frame) if assigned else np.empty(0)
-        for row, track in assigned.items():
-            passage = passages.setdefault(track, _Open(now))
-            passage.add(
-                frame, boxes[row, :4].tolist(), float(qualities[row]), embedder.manifest.input_size
-            )
-        reported = now if reported is None else reported
-        if now - reported >= REPORT_SECONDS:
-            over = [
-                t
-                for t, p in passages.items()
-                if t not in tracker._tracks or now - p.start > LONGEST_PASSAGE
-            ]
-            settled = [p.start for t, p in passages.items() if t not in over]
-            yield Progress([*map(finish, over)], min(settled, default=now))
-            reported = now
-    if empty:
-        log.warning(f"Boxes outside the frame, left out: {empty:,}.")
-    starts = [p.start for t, p in passages.items() if t in tracker._tracks]
-    yield Progress([*map(finish, list(passages))], min(starts, default=now))
+        follower.see(frame, found)
+        if reported is None:
+            reported = frame.seconds
+        elif frame.seconds - reported >= REPORT_SECONDS:
+            reported = frame.seconds
+            yield follower.report()
+    if follower.outside:
+        log.warning(f"Boxes outside the frame, left out: {follower.outside:,}.")
+    yield follower.report(last=True)
 
 
-def _qualities(boxes: Array, frame: Frame) -> Array:
-    """High for a sure, large, upright box that is in the frame and shares nothing with another."""
-    height, width, _ = frame.pixels.shape
-    areas = boxes[:, 2] * boxes[:, 3]
-    shared = intersections(boxes[:, None], boxes[None]) * boxes[:, 4]
-    np.fill_diagonal(shared, 0)
-    clear = (intersections(boxes, np.array([0.0, 0, width, height])) - shared.sum(axis=1)) / areas
+def _uprightness(boxes: Array) -> Array:
     aspect = boxes[:, 2] / boxes[:, 3] / USUAL_ASPECT
-    upright = np.minimum(aspect, 1 / aspect)
-    qualities: Array = boxes[:, 4] * np.sqrt(boxes[:, 3] * upright) * np.maximum(clear, 0.05) ** 3
-    return qualities
+    return np.minimum(aspect, 1 / aspect)

@@ -1,88 +1,105 @@
-"""Boxes to tracks, by motion alone.
+"""An id for each box, for people who run their own frame loop."""
 
-Association is ByteTrack's (Zhang et al., ECCV 2022): sure boxes first, then doubtful ones for the
-tracks that are left. It runs on real times, so skipped frames and uneven rates need no care.
-"""
-
-from dataclasses import dataclass, field
+import math
+from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
+from numpy.typing import ArrayLike, NDArray
 
-from passerby.core.boxes import Array, overlaps
-from passerby.video.detections import SURE
+from passerby.core.boxes import as_xywh, cut, in_picture
+from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
+from passerby.core.images import ImageLike, as_pixels
+from passerby.runtime.embedder import Embedder
+from passerby.video.association import Association, Track
 
-LOST_SECONDS = 1.0  # after this a track ends, and it is left to appearance to join the next
-LEAST_OVERLAP = 0.2
-SLACK_PER_SECOND = 1.0  # boxes grow by this many widths for each second since they were seen
-VELOCITY_SECONDS = 0.3  # how long the velocity takes to follow a change
-
-
-@dataclass(eq=False)
-class Track:
-    box: Array
-    seconds: float
-    velocity: Array = field(default_factory=lambda: np.zeros(2))
-    hits: int = 1
-
-    def predict(self, seconds: float) -> Array:
-        return np.concatenate(
-            [self.box[:2] + self.velocity * (seconds - self.seconds), self.box[2:]]
-        )
-
-    def update(self, box: Array, seconds: float) -> None:
-        elapsed = seconds - self.seconds
-        moved = (box[:2] + box[2:] / 2 - self.box[:2] - self.box[2:] / 2) / elapsed
-        trust = max(1 / self.hits, elapsed / (elapsed + VELOCITY_SECONDS))
-        self.velocity += trust * (moved - self.velocity)
-        self.box, self.seconds, self.hits = box, seconds, self.hits + 1
-
-
-def _grown(boxes: Array, margins: Array) -> Array:
-    grown: Array = boxes + margins[:, None, None] * np.array([-1, -1, 2, 2])
-    return grown
+NOBODY = -1
+MOST_REMEMBERED = 2000
+ARRIVING_SECONDS = 2.0  # someone who comes in at the edge is at first only partly in view
+RETURN_LIKENESS, RETURN_LEAD = 0.68, 0.05
 
 
 class Tracker:
-    def __init__(self) -> None:
-        self._tracks: list[Track] = []
-        self._previous = 0.0
+    """Follows people through one camera's frames, by motion and appearance.
 
-    def update(self, detections: Array, seconds: float) -> dict[int, Track]:
-        """The track of each detection that has one, by its row."""
-        self._tracks = [
-            track
-            for track in self._tracks
-            if seconds - track.seconds <= LOST_SECONDS or track.seconds == self._previous
-        ]
-        sure = detections[:, 4] >= SURE
-        assigned = self._match(self._tracks, detections, np.flatnonzero(sure), seconds)
-        free = [
-            t for t in self._tracks if t.seconds == self._previous and t not in assigned.values()
-        ]
-        assigned |= self._match(free, detections, np.flatnonzero(~sure), seconds)
-        for row, track in assigned.items():
-            track.update(detections[row, :4], seconds)
-        for row in np.flatnonzero(sure).tolist():
-            if row not in assigned:
-                assigned[row] = Track(detections[row, :4], seconds)
-                self._tracks.append(assigned[row])
-        self._previous = seconds
-        return assigned
+    Args:
+        model: The Re-ID model, as for `Embedder`, or an `Embedder`.
+        remember: For this many seconds, someone who left gets the same id on returning. If they
+            are recognised only once fully in view, their first frames have a new id.
 
-    @staticmethod
-    def _match(
-        tracks: list[Track], detections: Array, rows: NDArray[np.intp], seconds: float
-    ) -> dict[int, Track]:
-        if not tracks or not len(rows):
-            return {}
-        predicted = np.stack([track.predict(seconds) for track in tracks])[:, None]
-        boxes = detections[rows, :4][None]
-        waits = np.array([min(seconds - track.seconds, LOST_SECONDS) for track in tracks])
-        margins = SLACK_PER_SECOND * waits * predicted[:, 0, 2]
-        possible = overlaps(_grown(predicted, margins), _grown(boxes, margins))
-        # Slack decides what is possible. Plain overlap then prefers the tracks just seen.
-        gain = np.where(possible >= LEAST_OVERLAP, possible / 10 + overlaps(predicted, boxes), 0)
-        pairs = zip(*linear_sum_assignment(gain, maximize=True), strict=True)
-        return {int(rows[box]): tracks[track] for track, box in pairs if gain[track, box] > 0}
+    Example:
+        >>> detector, tracker = Detector(), Tracker()
+        >>> people = detector(frame, bgr=True)  # a frame from OpenCV
+        >>> ids = tracker.update(frame, people.xyxy, seconds=12.4, bgr=True)
+    """
+
+    def __init__(self, model: StrPath | Embedder | None = None, *, remember: float = 300) -> None:
+        if not remember >= 0:
+            raise PasserbyError(f"remember is {remember}: give seconds, from 0.")
+        self.embedder = model if isinstance(model, Embedder) else Embedder(model)
+        self.remember = remember
+        self._association = Association()
+        self._people: dict[Track, tuple[int, float]] = {}  # id, and when the track began
+        self._new_ids = count(1)
+        self._seconds = -math.inf
+
+    def update(
+        self, frame: ImageLike, xyxy: ArrayLike, seconds: float, *, bgr: bool = False
+    ) -> NDArray[np.int64]:
+        """Take the next frame.
+
+        Args:
+            frame: An H×W×3 uint8 array, a PIL image or a path.
+            xyxy: An (N, 4) array of left, top, right and bottom, in pixels. N may be 0.
+            seconds: The frame's time. It must not go back.
+            bgr: The array is in OpenCV's channel order.
+
+        Returns:
+            An id from 1 for each box, in order, or -1 for a box that holds nothing of the frame.
+        """
+        if not (math.isfinite(seconds) and seconds >= self._seconds):
+            raise PasserbyError(
+                f"seconds is {seconds}, after {self._seconds}: give the frames in order of time, "
+                "and use a new Tracker for each video."
+            )
+        picture, boxes = as_pixels(frame, bgr), as_xywh(xyxy)
+        size = picture.shape[0], picture.shape[1]
+        usable = np.flatnonzero(in_picture(boxes, size))
+        self._seconds = seconds
+        assigned = self._association.update(
+            boxes[usable],
+            np.ones(len(usable), bool),
+            seconds,
+            size,
+            lambda rows: self.embedder.embed([cut(picture, box) for box in boxes[usable[rows]]]),
+        )
+        self._forget(seconds)
+        ids = np.full(len(boxes), NOBODY)
+        for row, found in sorted(assigned.items()):
+            if found.track not in self._people:
+                self._people[found.track] = next(self._new_ids), seconds
+            if found.vector is not None:
+                self._recognise(found.track)
+            ids[usable[row]] = self._people[found.track][0]
+        return ids
+
+    def _recognise(self, track: Track) -> None:
+        """An arrival takes the id of the one person who left before, and looks the same."""
+        began = self._people[track][1]
+        if track.seconds - began > ARRIVING_SECONDS:
+            return
+        if left := [other for other in self._people if other.seconds < began]:
+            cosines = np.stack([other.appearance for other in left]) @ track.appearance
+            likeness = self._association.likeness(cosines)
+            second, first = np.sort([-1, *likeness])[-2:]
+            if first >= RETURN_LIKENESS and first - second >= RETURN_LEAD:
+                earlier = left[likeness.argmax()]
+                self._people[track] = self._people.pop(earlier)
+                self._association.end(earlier)
+
+    def _forget(self, seconds: float) -> None:
+        followed = set(self._association.tracks)
+        left = sorted(self._people.keys() - followed, key=lambda track: -track.seconds)
+        for place, track in enumerate(left):
+            if place >= MOST_REMEMBERED or seconds - track.seconds > self.remember:
+                del self._people[track]

@@ -1,0 +1,70 @@
+"""A detector from a model folder, such as the bundled one."""
+
+import threading
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from passerby.core.boxes import Detections
+from passerby.core.errors import PasserbyError
+from passerby.core.images import Pixels, Size
+from passerby.core.manifest import read_graph, read_manifest
+from passerby.runtime.engine import Engine
+from passerby.video.frame import Frame
+
+SIDE_STEP, CLOSE_SIDE_STEP = 32, 64  # the graph's stride; twice that makes for fewer shapes
+OVERVIEW_PIXELS = 512 * 384
+MOST_ZOOM = 2
+# The network knows people from about 18 pixels tall, so one of 30 needs this zoom.
+CLOSE_ZOOM, CLOSE_PIXELS = 0.62, 3_300_000
+WORTH_A_CLOSE_LOOK = 1.15  # times the overview's zoom
+DISTANT = 32  # pixels of a person's height in the overview
+SHAPES_KEPT = 8
+
+
+class GraphDetector:
+    def __init__(self, folder: Path) -> None:
+        manifest = read_manifest(folder)
+        if manifest.threshold is None:
+            raise PasserbyError(
+                f"{folder} is a Re-ID model, not a detector: give it as --model, or train a "
+                "detector with --recipe detector."
+            )
+        self.fingerprint, self.threshold = manifest.fingerprint, manifest.threshold
+        self._graph = lru_cache(1)(partial(read_graph, folder, manifest))
+        self._engine = lru_cache(SHAPES_KEPT)(lambda size: Engine(self._graph(), size, "auto"))
+        self._compiling = threading.Lock()
+
+    def overview(self, frame: Frame) -> Pixels:
+        return frame.resized(*overview_size(frame.size))
+
+    def candidates(self, frame: Frame, overview: Pixels, lowest: float) -> Detections:
+        with self._compiling:
+            engine = self._engine(overview.shape[:2])
+        [cells] = engine(overview)
+        found = cells[cells[:, 4] >= lowest].astype(float)
+        scale = np.divide(frame.size, overview.shape[:2])[::-1]
+        return Detections(found[:, :4] * np.tile(scale, 2), found[:, 4])
+
+    def distant(self, frame: Frame, lowest: float) -> Detections:
+        zoom = min(CLOSE_ZOOM, _zoom_to(CLOSE_PIXELS, frame.size))
+        usual = _zoom_to(OVERVIEW_PIXELS, frame.size)
+        if zoom < WORTH_A_CLOSE_LOOK * usual:
+            return Detections.none()
+        close = frame.resized(*_zoomed(frame.size, zoom, CLOSE_SIDE_STEP))
+        found = self.candidates(frame, close, lowest)
+        return found[found.xywh[:, 3] * usual < DISTANT]
+
+
+def overview_size(size: Size) -> Size:
+    return _zoomed(size, min(_zoom_to(OVERVIEW_PIXELS, size), MOST_ZOOM), SIDE_STEP)
+
+
+def _zoom_to(pixels: int, size: Size) -> float:
+    return float((pixels / size[0] / size[1]) ** 0.5)
+
+
+def _zoomed(size: Size, zoom: float, step: int) -> Size:
+    height, width = (max(1, round(side * zoom / step)) * step for side in size)
+    return height, width
