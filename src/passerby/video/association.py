@@ -23,13 +23,13 @@ LOST_SECONDS = 4.0  # a hidden person's track waits this long
 GONE_SECONDS = 1.0  # and this long for one who was last seen at the frame's edge
 EDGE = 0.1  # in box widths
 STALE_SECONDS = 0.55
-NEWCOMER = -2.0  # the log likelihood of a new person's box, on the scale of `motion`
-MISSED = 1.5  # log odds against a track that was not seen in the last frame
-PLAIN, PLAIN_LEAD = 5.0, 5.0  # log odds, and their lead over rivals, at which motion is enough
-DOUBTFUL = 5.0  # the log odds at which a doubtful box continues a track
+NEWCOMER = 2.0  # the log likelihood of a new person's box, on the scale of `motion`
+MISSED = 0.5  # log odds against a track that was not seen in the last frame
+PLAIN, PLAIN_LEAD = 2.0, 5.0  # log odds, and their lead over rivals, at which motion is enough
+DOUBTFUL = 1.5  # the log odds at which a doubtful box continues a track
 TOSS_UP = 0.5  # with a smaller lead, a track ends: to split one is better than to mix two people
 # Likeness is 0 for this camera's strangers and 1 for the same picture.
-NEUTRAL_LIKENESS, ODDS_PER_LIKENESS = 0.45, 16.0
+NEUTRAL_LIKENESS, ODDS_PER_LIKENESS = 0.55, 10.0
 APPEARANCE_KEPT = 0.7
 USUAL_STRANGERS, STRANGERS_WEIGHT, STRANGERS_KEPT = 0.3, 3, 2000  # a cosine, and pairs
 

@@ -9,7 +9,7 @@ import numpy as np
 from passerby.core.boxes import Array
 
 # Standard deviations for x, y and log height.
-JITTER = np.array([0.05, 0.05, 0.07])  # of a box round its person
+JITTER = np.array([0.035, 0.035, 0.05])  # of a box round its person
 FIRST_SPEED = np.array([0.8, 0.3, 0.12])  # a second, of someone not yet seen to move
 TURNING = np.array([0.35, 0.12, 0.05])  # the change of that speed over one second
 TAILS = 6  # of Student's t: a box jumps when its person is half hidden
