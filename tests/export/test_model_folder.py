@@ -16,6 +16,7 @@ from passerby import Embedder, Gallery, PasserbyError
 from passerby.cli import main
 from passerby.core.images import load_crop
 from passerby.core.manifest import DEFAULT, read_manifest
+from passerby.export.folder import write_model
 from passerby.export.graph import FromPixels
 from passerby.export.int8 import quantise
 from passerby.export.parity import check_parity
@@ -59,14 +60,10 @@ def test_a_gpu_is_used_when_there_is_one(runs, drawn, monkeypatch):
     """With the CPU standing in for it: this tests the choice and the batching, not CUDA."""
     folder, paths = runs("quick"), sorted((drawn / "bounding_box_test").iterdir())
     expected = Embedder(folder, precision="fp32", device="cpu").embed(paths)
-    monkeypatch.setattr("passerby.runtime.embedder.cuda_available", lambda: False)
+    monkeypatch.setattr("passerby.runtime.embedder.usable_gpu", lambda: None)
     with pytest.raises(PasserbyError, match="needs a GPU"):
         Embedder(folder, device="cuda")
-    monkeypatch.setattr("passerby.runtime.embedder.cuda_available", lambda: True)
-    monkeypatch.setattr(
-        "passerby.runtime.torch_engine.TorchEngine",
-        lambda folder, device, *rest: TorchEngine(folder, "cpu", *rest),
-    )
+    monkeypatch.setattr("passerby.runtime.embedder.usable_gpu", lambda: "cpu")
     assert Embedder().device == "cpu"  # int8
     embedder = Embedder(folder)
     together = embedder.embed(paths)
@@ -175,6 +172,20 @@ def test_the_parity_check_fails_on_other_weights(runs, drawn):
     crops = np.stack([load_crop(path, network.size) for path in (drawn / "query").iterdir()])
     with pytest.raises(PasserbyError, match="agrees with PyTorch only"):
         check_parity(network, (runs("quick") / "model.onnx").read_bytes(), crops)
+
+
+def test_int8_is_checked_on_crops_that_did_not_set_its_ranges(tmp_path, monkeypatch):
+    seen = {}
+    monkeypatch.setattr("passerby.export.int8.quantise", lambda _, c: seen.update(ranges=c) or b"")
+    monkeypatch.setattr("passerby.export.folder.check_parity", lambda *a: seen.update(check=a[2]))
+    network = build(tiny.recipe("quick").model, pretrained=False)
+    for count in (2, 3, 50):
+        crops = np.arange(count)
+        write_model(network, tmp_path, crops, int8=True, architecture={})
+        assert min(map(len, seen.values())) > 0
+        assert sorted([*seen["ranges"], *seen["check"]]) == [*crops]
+    with pytest.raises(PasserbyError, match="2 or more"):
+        write_model(network, tmp_path, np.arange(1), int8=True, architecture={})
 
 
 def test_int8_export(tmp_path, drawn, cli, embedder):

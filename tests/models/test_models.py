@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from passerby import PasserbyError
 from passerby.models import CONFIGS, backbones, build
-from passerby.training.objective import Supervised
+from passerby.training.objective import Batch, Supervised
 
 
 def count(module):
@@ -35,13 +35,23 @@ def test_full_size_parameter_counts():
     assert count(vit.vit) == 85_746_432
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+WIDTHS = {
+    "msmg": 2048,
+    "mhdnet": 768,
+    "vit": 768,
+    "msmg-small": 2048,
+    "mhdnet-small": 384,
+    "quick": 256,
+}
+
+
+@pytest.mark.parametrize("name", sorted(CONFIGS.keys() - {"detector"}))
 def test_every_model_gives_unit_descriptors_whatever_the_batch(name):
     network = build(name, pretrained=False).eval()
     images = torch.rand(2, 3, *network.size)
     with torch.no_grad():
         together, alone = network(images), network(images[:1])
-    assert together.shape[1] == {"msmg": 2048, "mhdnet": 768, "vit": 768}.get(name, alone.shape[1])
+    assert together.shape[1] == WIDTHS[name]
     assert_close(together.norm(dim=1), torch.ones(2))
     assert_close(together[:1], alone, atol=1e-4, rtol=0)
 
@@ -50,7 +60,9 @@ def test_every_model_gives_unit_descriptors_whatever_the_batch(name):
 def test_every_weight_receives_gradient_from_the_loss(name):
     network = opened(name, "model.drop_path=0") if name in ("mhdnet", "vit") else opened(name)
     features = network.features(torch.randn(8, 3, *network.size))
-    terms = Supervised(tiny.recipe(name), np.arange(8) // 2, features)(features, np.arange(8))
+    terms = Supervised(tiny.recipe(name), np.arange(8) // 2, features)(
+        features, Batch.of(np.arange(8))
+    )
     sum(terms.values()).backward()
     learning = {key: w for key, w in network.named_parameters() if w.requires_grad}
     assert [key for key, weight in learning.items() if weight.grad is None] == []

@@ -8,9 +8,10 @@ import torch
 from pytest import approx
 from torch.nn import functional as F
 
+from passerby import PasserbyError
 from passerby.models.network import Features
 from passerby.training import losses
-from passerby.training.objective import Supervised
+from passerby.training.objective import Batch, Supervised
 
 LABELS = torch.tensor([0, 0, 1, 1])
 ALL = {"triplet": losses.triplet, "pair": losses.pair, **losses.METRIC_LOSSES}
@@ -107,7 +108,14 @@ def test_objective_smooths_labels_and_weighs_the_mean_over_heads():
         -(targets * classify(head, LABELS).log_softmax(1)).sum(1).mean()
         for classify, head in zip(objective.classifiers, heads, strict=True)
     ]
-    terms = objective(features, np.arange(4))
+    terms = objective(features, Batch.of(np.arange(4)))
     assert set(terms) == {"id", "triplet", "sphere"}
     assert terms["id"].item() == approx(sum(entropies).item() / 2)
     assert terms["triplet"].item() == approx(2 * losses.triplet(heads[0], LABELS).item())
+
+
+def test_a_loss_with_a_weight_but_no_code_is_refused(monkeypatch):
+    monkeypatch.delitem(losses.METRIC_LOSSES, "circle")
+    head = torch.randn(4, 6)
+    with pytest.raises(PasserbyError, match="'circle' has a weight but no code"):
+        Supervised(tiny.recipe("msmg", "losses.circle=1"), LABELS.numpy(), Features([], [], head))

@@ -241,11 +241,11 @@ def test_each_image_gets_its_own_flip_and_shift():
 
 def test_a_twin_is_another_person_in_other_colours(tmp_path):
     objective = trainer(tmp_path, "quick", "augment.twins=0.5").objective
-    groups = np.concatenate([objective.batches(np.random.default_rng(s)) for s in range(30)])
-    turns, rows = np.divmod(groups.reshape(-1, 4), len(LABELS))
+    batches = [batch for s in range(30) for batch in objective.batches(np.random.default_rng(s))]
+    rows, turns = (np.reshape(part, (-1, 4)) for part in zip(*batches, strict=True))
     assert (turns == turns[:, :1]).all()
     assert np.bincount(turns.flat) / turns.size == approx([0.5, 0.25, 0.25], abs=0.07)
-    assert (objective.identities[groups].flat == (LABELS[rows] + 6 * turns).flat).all()
+    assert (objective.identities[turns, rows] == LABELS[rows] + 6 * turns).all()
     red = torch.tensor([255, 0, 0]).repeat(3, 1, 1, 1)
     assert torch.equal(augment.turn_hues(red, torch.arange(3))[:, 0, 0], 255 * torch.eye(3).long())
 

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from passerby.cli.options import Assignments, Holdout, Json, Validate
+from passerby.cli.options import Assignments, Holdout, Json, Overwrite, Validate
 from passerby.cli.output import print_json, print_scores, print_table, printable
+from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, read_dataset
 from passerby.datasets.splitting import hold_out
@@ -25,6 +26,7 @@ def train(
     holdout: Holdout = HOLDOUT,
     validate: Validate = False,
     no_score: bool = False,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Train a model. Run the same command again to resume.
@@ -33,6 +35,7 @@ def train(
     ----------
     data
         One or more data sets: a benchmark's folder, a folder for each person, or a CSV table.
+        For `--recipe detector`, a folder of pictures with labels in YOLO's format.
     out
         The run's folder, which ends as a model folder.
     recipe
@@ -46,24 +49,44 @@ def train(
     no_score
         Stop once the model is exported.
     """
+    from passerby.core.outputs import run_folder
     from passerby.experiments import training
+    from passerby.models.detector import DetectorConfig
 
-    datasets = [read_dataset(path, holdout) for path in dict.fromkeys(data)]
-    if validate:
-        datasets = [hold_out(dataset, holdout) for dataset in datasets]
     if minutes is not None:
         settings = (*settings, f"minutes={minutes}")
-    resolved = training.resolve_recipe(recipe, settings, model)
-    for dataset in datasets:
-        log.info(dataset.summary())
-    manifest = training.train(
-        datasets, resolved, out, start=model, teachers=teacher, scored=not no_score
-    )
+    resolved, start = training.resolve_recipe(recipe, settings, model)
+    detects, paths = isinstance(resolved.model, DetectorConfig), dict.fromkeys(data)
+    with run_folder(out, overwrite=overwrite):
+        if detects:
+            from passerby.datasets.scenes import read_scenes
+            from passerby.experiments.detecting import train_detector
+
+            if teacher or validate:
+                raise PasserbyError(
+                    "--teacher and --validate are for Re-ID models: leave them out."
+                )
+            scenes = [read_scenes(path, holdout) for path in paths]
+            log.info("\n".join(part.summary() for part in scenes))
+            manifest = train_detector(scenes, resolved, out, start, scored=not no_score)
+        else:
+            datasets = [read_dataset(path, holdout) for path in paths]
+            if validate:
+                datasets = [hold_out(dataset, holdout) for dataset in datasets]
+            log.info("\n".join(dataset.summary() for dataset in datasets))
+            manifest = training.train(
+                datasets, resolved, out, start=start, teachers=teacher, scored=not no_score
+            )
     if manifest is None:
         return
-    log.info(f"The model is in {out}. Use it with --model {out}.")
+    log.info(f"The model is in {out}. Use it with --{'detector' if detects else 'model'} {out}.")
     if json:
         print_json({"model": str(out), "training": manifest.training, "scores": manifest.scores})
+    elif manifest.scores and detects:
+        [(name, row)] = manifest.scores.items()
+        shares = (f"{100 * row[key]:.1f}" for key in ("ap50", "precision", "recall"))
+        header = ["data", "AP50", "precision", "recall", "at confidence"]
+        print_table([header, [name, *shares, f"{row['threshold']:.2f}"]])
     elif manifest.scores:
         print_scores(manifest.scores)
 

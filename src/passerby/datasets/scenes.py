@@ -50,7 +50,8 @@ def read_scenes(root: Path, holdout: float) -> Scenes:
             "class, centre x, centre y, width and height for each person."
         )
     people = _person_classes(root)
-    train, held_out = [], []
+    train: list[Scene] = []
+    held_out: list[Scene] = []
     for picture, label in zip(pictures, labels, strict=True):
         splits = {part.lower().rstrip("0123456789") for part in picture.relative_to(root).parts}
         if "test" not in splits:

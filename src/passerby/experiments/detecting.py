@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from passerby.core.boxes import Array, Detections, as_xywh
-from passerby.core.errors import PasserbyError
 from passerby.core.images import as_pixels
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, read_manifest
 from passerby.core.progress import log, track
@@ -24,16 +23,15 @@ from passerby.training.mosaic import Mosaics
 from passerby.training.settings import Recipe
 from passerby.video.detector import Detector
 
-CALIBRATION_SCENES = 200
+CALIBRATION_SCENES = 100  # two are drawn for each of up to this many pictures
 UNMEASURED_THRESHOLD = 0.4
+FEWEST_PEOPLE = 50  # to measure a threshold on
 
 
 def train_detector(
     datasets: Sequence[Scenes], recipe: Recipe, out: Path, start: Path | None, scored: bool = True
 ) -> Manifest | None:
     """Train into `out`, or continue what is there. `start` is a detector to fine-tune."""
-    if start is not None and read_manifest(start).threshold is None:
-        raise PasserbyError(f"{start} is a Re-ID model: leave --model out, or give a detector.")
     scenes = [scene for data in datasets for scene in data.train]
     boxes = [scene.boxes for scene in scenes]
     labels = np.concatenate([[len(b), *(b * 1e5).round().flat] for b in boxes]).astype(np.int64)
@@ -44,7 +42,9 @@ def train_detector(
             if processes.leads:
                 mosaics = Mosaics(boxes, recipe.model.size, recipe.augment)
                 random = np.random.default_rng(recipe.seed)
-                samples = [mosaics.draw(pictures, random)[0] for _ in range(CALIBRATION_SCENES)]
+                samples = [
+                    mosaics.draw(pictures, random)[0] for _ in scenes[:CALIBRATION_SCENES] * 2
+                ]
                 threshold = read_manifest(start).threshold if start else UNMEASURED_THRESHOLD
                 described = [*map(_describe, datasets)]
                 run.export(trainer, samples, described, int8=True, threshold=threshold)
@@ -53,11 +53,14 @@ def train_detector(
         manifest = read_manifest(out)
         if scored and not manifest.scores:
             log.info("Measuring the detector on the held-out pictures.")
-            scores = measure_detector(out, [s for data in datasets for s in data.held_out])
+            held_out = [scene for data in datasets for scene in data.held_out]
+            scores = measure_detector(out, held_out)
             name = f"{', '.join(data.name for data in datasets)} (held-out pictures)"
-            manifest = msgspec.structs.replace(
-                manifest, scores={name: scores._asdict()}, threshold=scores.threshold
-            )
+            manifest.scores[name] = scores._asdict()
+            if sum(len(scene.boxes) for scene in held_out) >= FEWEST_PEOPLE:
+                manifest = msgspec.structs.replace(manifest, threshold=scores.threshold)
+            else:
+                log.info(f"With under {FEWEST_PEOPLE} people held out, the threshold stays.")
             manifest.save(out)
         return manifest
 

@@ -35,6 +35,8 @@ def export_model(
 ) -> Manifest:
     folder = model_folder(model)
     source = read_manifest(folder)
+    if source.threshold is not None:
+        raise PasserbyError(f"{folder} is a detector, whose training already ends with its export.")
     check_vacant(out)
     dataset = data and read_dataset(data)
     pictures: list[ImageLike]

@@ -29,8 +29,7 @@ from passerby.models.weights import load_network
 from passerby.training.checkpoint import CHECKPOINT, read_notes
 from passerby.training.distributed import join_processes
 from passerby.training.loop import MakeObjective, Trainer
-from passerby.training.objective import Pictures
-from passerby.training.pictures import decode_crops, decode_scenes
+from passerby.training.pictures import Pictures, decode_crops, decode_scenes
 from passerby.training.presets import RECIPES
 from passerby.training.sampler import Integers
 from passerby.training.settings import Recipe, as_fields, flatten, override

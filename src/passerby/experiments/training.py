@@ -12,13 +12,22 @@ from passerby.experiments.runs import Run, as_begun
 import msgspec
 import numpy as np
 
+from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath, content_mark
-from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
+from passerby.core.manifest import (
+    DETECTOR,
+    MANIFEST,
+    Manifest,
+    TrainingData,
+    model_folder,
+    read_manifest,
+)
 from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.records import count_people
 from passerby.evaluation.calibrating import measure
 from passerby.models import parse_config
+from passerby.models.detector import DetectorConfig
 from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.embedder import Embedder
 from passerby.training.distillation import Distilled
@@ -32,17 +41,24 @@ from passerby.training.settings import Recipe, override
 FINE_TUNING_RATE = 0.2  # of the recipe's, or a small data set would overwrite what a model knows
 
 
-def resolve_recipe(name: str, assignments: Sequence[str], start: StrPath | None = None) -> Recipe:
-    """A recipe with its changes. A model to fine-tune brings its own network."""
+def resolve_recipe(
+    name: str, assignments: Sequence[str], model: StrPath | None = None
+) -> tuple[Recipe, Path | None]:
+    """A recipe with its changes, and the model to fine-tune, which brings its own network."""
     recipe = load_recipe(name)
+    start = None if model is None else model_folder(model)
+    if recipe.name == "detector" and model in (None, "default"):
+        start = DETECTOR
     if start is not None and recipe.name == name:  # a recipe file is taken as it is
-        slower = msgspec.structs.replace(recipe, lr=recipe.lr * FINE_TUNING_RATE)
-        recipe = on_model(slower, model_folder(start))
-    return override(recipe, assignments)
+        recipe = on_model(msgspec.structs.replace(recipe, lr=recipe.lr * FINE_TUNING_RATE), start)
+    return override(recipe, assignments), start
 
 
 def on_model(recipe: Recipe, folder: Path) -> Recipe:
     config = parse_config(read_manifest(folder).architecture)
+    if isinstance(config, DetectorConfig) != isinstance(recipe.model, DetectorConfig):
+        kind = "a detector" if isinstance(config, DetectorConfig) else "a Re-ID model"
+        raise PasserbyError(f"{folder} is {kind}, which '{recipe.name}' does not train.")
     frozen = recipe.frozen if type(config) is type(recipe.model) else ()
     return msgspec.structs.replace(recipe, model=config, frozen=frozen)
 

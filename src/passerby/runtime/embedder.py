@@ -18,7 +18,7 @@ from passerby.core.images import ImageLike, Pixels, as_pixels, load_crop, open_p
 from passerby.core.manifest import WEIGHTS, model_folder, read_graph, read_manifest
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import log, track
-from passerby.runtime.devices import cuda_available
+from passerby.runtime.devices import usable_gpu
 from passerby.runtime.engine import Engine, Precision
 
 Vectors = NDArray[np.float32]
@@ -58,7 +58,7 @@ class Embedder:
     ) -> None:
         if device not in ("auto", "cpu", "cuda"):
             raise PasserbyError(f"device is {device!r}: use 'auto', 'cpu' or 'cuda'.")
-        if device == "cuda" and not cuda_available():
+        if device == "cuda" and not usable_gpu():
             raise PasserbyError("CUDA needs a GPU and the 'train' extra: use device='cpu'.")
         if precision not in ("auto", "fp32"):
             raise PasserbyError(f"precision is {precision!r}: use 'auto' or 'fp32'.")
@@ -72,11 +72,14 @@ class Embedder:
         self._compiling = threading.Lock()
 
     @cached_property
-    def device(self) -> str:
-        if self._device != "auto":
-            return self._device
+    def _gpu(self) -> str | None:
         has_weights = self.manifest.precision == "fp32" and (self.folder / WEIGHTS).exists()
-        return "cuda" if has_weights and cuda_available() else "cpu"
+        wanted = self._device == "cuda" or (self._device == "auto" and has_weights)
+        return usable_gpu() if wanted else None
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self._gpu else "cpu"
 
     @property
     def workers(self) -> int:
@@ -87,10 +90,10 @@ class Embedder:
     def engine(self) -> Callable[[Pixels], Vectors]:
         """Compiled on first use: opening a gallery to count or erase needs only the manifest."""
         with self._compiling:
-            if self._engine is None and self.device == "cuda":
+            if self._engine is None and self._gpu:
                 from passerby.runtime.torch_engine import TorchEngine
 
-                self._engine = TorchEngine(self.folder, "cuda", self._precision, GPU_BATCH)
+                self._engine = TorchEngine(self.folder, self._gpu, self._precision, GPU_BATCH)
             elif self._engine is None:
                 graph = read_graph(self.folder, self.manifest)
                 self._engine = Engine(graph, self.manifest.input_size, self._precision)

@@ -15,7 +15,8 @@ from passerby.core.boxes import Array
 from passerby.models.detector import STRIDE, cell_centres, decode
 from passerby.training.augment import normalised
 from passerby.training.mosaic import Mosaics
-from passerby.training.objective import Batch, Objective, Pictures, Step
+from passerby.training.objective import Batch, Objective, Step
+from passerby.training.pictures import Pictures
 from passerby.training.settings import Recipe
 
 CELLS_PER_PERSON = 9

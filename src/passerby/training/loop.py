@@ -22,8 +22,9 @@ from passerby.training.checkpoint import CHECKPOINT, read_notes, restore_checkpo
 from passerby.training.distributed import join_processes
 from passerby.training.hardware import choose_hardware
 from passerby.training.inference import describe
-from passerby.training.objective import Batch, Objective, Pictures, Step
+from passerby.training.objective import Batch, Objective, Step
 from passerby.training.optimisers import make_optimisers, rate_factor, set_rates
+from passerby.training.pictures import Pictures
 from passerby.training.run_state import RunState
 from passerby.training.settings import Recipe
 

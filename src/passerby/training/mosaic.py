@@ -9,6 +9,7 @@ from PIL import Image
 
 from passerby.core.boxes import Array
 from passerby.core.images import Pixels, Size
+from passerby.training.pictures import Pictures
 from passerby.training.settings import Augmentation
 
 EMPTY_SHARE = 0.08  # of the pieces, from pictures with nobody in them
@@ -32,7 +33,7 @@ class Mosaics:
         worth = np.sqrt([weights.sum() for weights in self._weights])
         self._empty, self._chances = np.flatnonzero(worth == 0), worth.cumsum() / worth.sum()
 
-    def draw(self, pictures: Sequence[Pixels], random: np.random.Generator) -> tuple[Pixels, Array]:
+    def draw(self, pictures: Pictures, random: np.random.Generator) -> tuple[Pixels, Array]:
         canvas, found = np.empty((*self._size, 3), np.uint8), []
         cuts = [
             [0, *([round(side * random.uniform(0.3, 0.7))] * (random.random() < chance)), side]
@@ -46,9 +47,7 @@ class Mosaics:
             self._hide(canvas, box, pictures, random)
         return _degrade(canvas, random), boxes
 
-    def _fill(
-        self, piece: Pixels, pictures: Sequence[Pixels], random: np.random.Generator
-    ) -> Array:
+    def _fill(self, piece: Pixels, pictures: Pictures, random: np.random.Generator) -> Array:
         index = int(self._chances.searchsorted(random.random()))
         if len(self._empty) and random.random() < EMPTY_SHARE:
             index = random.choice(self._empty)
@@ -79,7 +78,7 @@ class Mosaics:
         return np.column_stack([inside, learnt])[sides.min(1) >= 2]
 
     def _hide(
-        self, canvas: Pixels, box: Array, pictures: Sequence[Pixels], random: np.random.Generator
+        self, canvas: Pixels, box: Array, pictures: Pictures, random: np.random.Generator
     ) -> None:
         """Something stands before part of a person, whose box stays whole."""
         sides = box[2:4] - box[:2]

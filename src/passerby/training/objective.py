@@ -1,6 +1,6 @@
 """What the loop minimises, and on which batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from passerby.core.errors import PasserbyError
-from passerby.core.images import Pixels
 from passerby.core.progress import log
 from passerby.models.network import Features, Network
 from passerby.training import losses
@@ -20,10 +19,9 @@ from passerby.training.classifier import Classifier
 from passerby.training.distributed import Processes
 from passerby.training.hardware import Hardware
 from passerby.training.inference import fit_projection
+from passerby.training.pictures import Pictures
 from passerby.training.sampler import Integers, epoch_batches, people_per_batch
 from passerby.training.settings import Recipe
-
-Pictures = Pixels | Sequence[Pixels]  # crops of one size, or whole pictures of any
 
 
 class Batch(NamedTuple):

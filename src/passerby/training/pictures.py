@@ -11,6 +11,8 @@ from passerby.core.images import Pixels, Size, load_crop, open_picture
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import log, track
 
+Pictures = Pixels | Sequence[Pixels]  # crops of one size, or whole pictures of any
+
 LONGEST_SIDE = 1920  # of a whole picture
 
 

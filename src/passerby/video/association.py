@@ -7,6 +7,7 @@ A box is embedded only if motion leaves doubt, or if its track's appearance has 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,8 +45,7 @@ class Track:
     weight: float = 0.0  # of the evidence in `appearance`
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(NamedTuple):
     track: Track
     clear: float  # the share of the box that is in the frame and in no other box
     vector: Floats | None  # if the box was embedded

@@ -14,6 +14,7 @@ from passerby.core.manifest import DETECTOR, MANIFEST
 from passerby.core.parallel import ordered_map
 from passerby.video.frame import Frame
 
+SHORTEST = 30
 LOOKS_PER_SECOND = 5
 LOOKS_AHEAD = 4  # fixed, so that the boxes do not depend on the number of cores
 CLOSE_LOOK_SECONDS = 1.0
@@ -49,19 +50,30 @@ class Detector:
         model: None for the bundled detector, the folder of `passerby train --recipe detector`, or
             the name or folder of a `transformers` model, which needs the `video` extra.
         threshold: The lowest confidence that counts, in place of the model's own.
+        shortest: The height in pixels of the smallest people to look for. In a large picture,
+            a greater height is faster. It does not apply to a `transformers` model.
 
     Example:
         >>> people = Detector()(frame, bgr=True)  # a frame from OpenCV
         >>> people.xyxy, people.confidence
     """
 
-    def __init__(self, model: StrPath | None = None, *, threshold: float | None = None) -> None:
+    def __init__(
+        self,
+        model: StrPath | None = None,
+        *,
+        threshold: float | None = None,
+        shortest: float = SHORTEST,
+    ) -> None:
         if threshold is not None and not 0 < threshold <= 1:
             raise PasserbyError(
                 f"The threshold is {threshold}: give a confidence above 0, up to 1."
             )
-        self._backend, self._threshold = _backend(model), threshold
-        self.fingerprint = self._backend.fingerprint + (f" from {threshold}" if threshold else "")
+        if not shortest >= 1:
+            raise PasserbyError(f"shortest is {shortest}: give a person's height in pixels.")
+        self._backend, self._threshold = _backend(model, shortest), threshold
+        changed = "" if (threshold, shortest) == (None, SHORTEST) else f" {threshold} {shortest}"
+        self.fingerprint = self._backend.fingerprint + changed
 
     @property
     def threshold(self) -> float:
@@ -120,7 +132,7 @@ class Detector:
             parts.append(self._backend.distant(frame, lowest))
         corners = np.vstack([part.xyxy for part in parts]).clip(0, frame.size[::-1] * 2)
         found = Detections(corners, np.concatenate([part.confidence for part in parts]))
-        found = suppress_duplicates(found[(found.xywh[:, 2:] >= 1).all(axis=1)])
+        found = suppress_duplicates(found[found.xywh[:, 2:].min(axis=1) >= 1])
         distant = close and bool((parts[1].confidence >= self.threshold).any())
         return found[found.xyxy[:, 0].argsort(kind="stable")], distant
 
@@ -143,12 +155,12 @@ def _still(before: tuple[object, Pixels] | None, now: tuple[object, Pixels]) -> 
     )
 
 
-def _backend(model: StrPath | None) -> Backend:
+def _backend(model: StrPath | None, shortest: float) -> Backend:
     folder = DETECTOR if model is None or model == "default" else Path(model)
     if (folder / MANIFEST).is_file():
         from passerby.video.graph_detector import GraphDetector
 
-        return GraphDetector(folder)
+        return GraphDetector(folder, shortest)
     from passerby.video.hub_detector import HubDetector
 
     return HubDetector(str(model))

@@ -16,15 +16,16 @@ from passerby.video.frame import Frame
 SIDE_STEP, CLOSE_SIDE_STEP = 32, 64  # the graph's stride; twice that makes for fewer shapes
 OVERVIEW_PIXELS = 512 * 384
 MOST_ZOOM = 2
-# The network knows people from about 18 pixels tall, so one of 30 needs this zoom.
-CLOSE_ZOOM, CLOSE_PIXELS = 0.62, 3_300_000
+SHORTEST_SEEN = 18.5  # pixels of a person's height, for the network
+CLOSE_PIXELS = 3_300_000  # enough for people of 30 pixels in 4K
 WORTH_A_CLOSE_LOOK = 1.15  # times the overview's zoom
 DISTANT = 32  # pixels of a person's height in the overview
 SHAPES_KEPT = 8
 
 
 class GraphDetector:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, shortest: float) -> None:
+        self._close_zoom = SHORTEST_SEEN / shortest
         manifest = read_manifest(folder)
         if manifest.threshold is None:
             raise PasserbyError(
@@ -48,7 +49,7 @@ class GraphDetector:
         return Detections(found[:, :4] * np.tile(scale, 2), found[:, 4])
 
     def distant(self, frame: Frame, lowest: float) -> Detections:
-        zoom = min(CLOSE_ZOOM, _zoom_to(CLOSE_PIXELS, frame.size))
+        zoom = min(self._close_zoom, _zoom_to(CLOSE_PIXELS, frame.size))
         usual = _zoom_to(OVERVIEW_PIXELS, frame.size)
         if zoom < WORTH_A_CLOSE_LOOK * usual:
             return Detections.none()
