@@ -67,7 +67,7 @@ def test_reports_do_not_cut_a_track_and_only_a_long_stay_is_cut(embedder, monkey
     assert {(len(report.passages), report.settled) for report in early} == {(0, 0.4)}
     assert [len(passage.boxes) for passage in last.passages] == [28]
     monkeypatch.setattr(passages, "LONGEST_PASSAGE", 3)
-    assert standing.spans(embedder) == [(3, 18), (19, 30)]
+    assert standing.spans(embedder) == [(3, 17), (18, 30)]
 
 
 def test_add_video_finds_each_walk_with_the_bundled_detector(site, clip):

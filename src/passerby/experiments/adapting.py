@@ -13,7 +13,7 @@ import numpy as np
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath, content_mark
-from passerby.core.folders import find_images
+from passerby.core.folders import find_crops
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
 from passerby.core.progress import log
 from passerby.datasets import Dataset
@@ -48,7 +48,7 @@ def adapt(
     if is_split := paths is not None:
         log.info("This data set has a split: only its training pictures are used.")
     if paths is None:
-        paths = find_images([folder])
+        paths = find_crops([folder])
     # Copies would be each other's only neighbours, and so form clusters of their own.
     paths = list({content_mark(path): path for path in paths}.values())
     if len(paths) < FEWEST_CROPS:

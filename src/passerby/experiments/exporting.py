@@ -9,7 +9,7 @@ import numpy as np
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
-from passerby.core.folders import find_images
+from passerby.core.folders import find_crops
 from passerby.core.images import ImageLike, load_crop
 from passerby.core.manifest import Manifest, check_vacant, model_folder, read_manifest
 from passerby.core.progress import log
@@ -41,7 +41,7 @@ def export_model(
     dataset = data and read_dataset(data)
     pictures: list[ImageLike]
     if crops:
-        paths = find_images([crops])
+        paths = find_crops([crops])
         pictures = [*paths[evenly(paths, CALIBRATION_CROPS)]]
         if int8 and len(paths) < FEW_CROPS:
             log.warning(

@@ -21,6 +21,7 @@ from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark, write_bytes
 from passerby.core.folders import RUN_LOCK
 from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_manifest
+from passerby.core.outputs import run_folder
 from passerby.core.progress import log
 from passerby.export.folder import write_model
 from passerby.models import build
@@ -81,21 +82,22 @@ class Run:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder, unless it holds another run or model."""
-        self.folder.mkdir(parents=True, exist_ok=True)
         if any(path.is_relative_to(self.folder) for path in self.paths[:1]):
             raise PasserbyError(f"{self.folder} holds the data: give the run a folder of its own.")
         if not join_processes().leads:
+            self.folder.mkdir(parents=True, exist_ok=True)
             yield
             return
-        try:
-            lock = filelock.FileLock(self.folder / RUN_LOCK).acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise PasserbyError(
-                f"Another run is using {self.folder}: choose another --out."
-            ) from error
-        with lock:
-            self._check_same_run()
-            yield
+        with run_folder(self.folder):
+            try:
+                lock = filelock.FileLock(self.folder / RUN_LOCK).acquire(blocking=False)
+            except filelock.Timeout as error:
+                raise PasserbyError(
+                    f"Another run is using {self.folder}: choose another --out."
+                ) from error
+            with lock:
+                self._check_same_run()
+                yield
 
     def _check_same_run(self) -> None:
         if not (self.folder / CHECKPOINT).exists():

@@ -17,9 +17,14 @@ def scene(path: Path, frame: int | None) -> Pixels:
         return np.asarray(open_picture(path))
     if frame is None:
         raise PasserbyError(f"{path} is a video: say which frame with --frame N.")
-    from passerby.video.frames import VideoFile, first_where
+    from passerby.video.frames import VideoFile
 
-    return first_where(VideoFile(path), lambda decoded: decoded.number == frame)
+    video = VideoFile(path)
+    for found in video.numbered([frame]):
+        return found.pixels
+    raise PasserbyError(
+        f"{path} has no frame {frame:,}: it lasts {video.duration:.1f} s, and its frames count from 1."
+    )
 
 
 def people_in(picture: Pixels, detector: str | None) -> list[list[float]]:

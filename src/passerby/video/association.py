@@ -28,6 +28,7 @@ NEWCOMER = 2.0  # the log likelihood of a new person's box, on the scale of `mot
 MISSED = 0.5  # log odds against a track that was not seen in the last frame
 PLAIN, PLAIN_LEAD = 2.0, 5.0  # log odds, and their lead over rivals, at which motion is enough
 DOUBTFUL = 1.5  # the log odds at which a doubtful box continues a track
+DOUBTFUL_SECONDS = 10.0  # and for how long
 TOSS_UP = 0.5  # with a smaller lead, a track ends: to split one is better than to mix two people
 # Likeness is 0 for this camera's strangers and 1 for the same picture.
 NEUTRAL_LIKENESS, ODDS_PER_LIKENESS = 0.55, 10.0
@@ -89,7 +90,8 @@ class Association:
             odds[:, rows] += ODDS_PER_LIKENESS * (likeness - NEUTRAL_LIKENESS) * clear[rows]
 
         pairs = _best_pairs(odds)
-        moves[[*pairs.values()]] = moves[missed] = moves[:, sure] = -np.inf
+        faded = [seconds - track.described > DOUBTFUL_SECONDS for track in tracks]
+        moves[[*pairs.values()]] = moves[missed | np.array(faded, bool)] = moves[:, sure] = -np.inf
         pairs |= _best_pairs(moves - DOUBTFUL)
         corrected = motion.correct(states[[*pairs.values()]], boxes[[*pairs]])
         followed = {row: tracks[number] for row, number in pairs.items()}

@@ -1,19 +1,19 @@
 """Video files and frame folders, as upright frames with their real times."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from passerby.core.errors import PasserbyError, UnreadableImageError
+from passerby.core.errors import UnreadableImageError
 from passerby.core.folders import find_images
-from passerby.core.images import Pixels, open_picture
+from passerby.core.images import open_picture
 from passerby.video.frame import Frame
 from passerby.video.video_file import SAME_TIME, VideoFile, checked_fps
 
-__all__ = ["Footage", "Frame", "FrameFolder", "VideoFile", "first_where"]
+__all__ = ["Footage", "Frame", "FrameFolder", "VideoFile"]
 
 
 class Footage(Protocol):
@@ -69,15 +69,6 @@ class FrameFolder:
                 self.damage = f"its frame {file.name} cannot be read: {error.cause}"
             else:
                 yield Frame.of(number, (number - 1) / self._fps, pixels)
-
-
-def first_where(footage: Footage, wanted: Callable[[Frame], bool]) -> Pixels:
-    number = 0
-    for frame in footage.frames():
-        if wanted(frame):
-            return frame.pixels
-        number = frame.number
-    raise PasserbyError(f"{footage.path} has no such frame: it has frames 1 to {number:,}.")
 
 
 def _natural(path: Path) -> list[str | int]:

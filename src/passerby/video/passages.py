@@ -104,10 +104,10 @@ class _Follower:
         self.now, self._watched = frame.seconds, self._watched + look
         leaves, upright = edge_distances(boxes, frame.size) < EDGE, _uprightness(boxes)
         for row, (track, clear, vector) in sorted(assigned.items()):
-            passage = self._growing.get(track)
-            if passage is None and vector is None:  # a long stay goes on at its next embedding
-                continue
-            passage = passage or self._growing.setdefault(track, _Growing(frame.seconds))
+            passage = self._growing.setdefault(track, _Growing(frame.seconds))
+            if vector is not None and frame.seconds - passage.start >= LONGEST_PASSAGE:
+                self._end([track])
+                passage = self._growing[track] = _Growing(frame.seconds)
             passage.end, passage.leaves = frame.seconds, bool(leaves[row])
             passage.boxes.append([frame.number, *boxes[row].tolist()])
             if sure[row]:
@@ -119,11 +119,7 @@ class _Follower:
                 shot = Shot(quality, frame.number, frame.seconds, boxes[row].tolist(), crops[row])
                 passage.offer(shot, vector)
         followed = set(self._association.tracks)
-        self._end(
-            track
-            for track, passage in self._growing.items()
-            if track not in followed or frame.seconds - passage.start >= LONGEST_PASSAGE
-        )
+        self._end(track for track in self._growing if track not in followed)
 
     def report(self, last: bool = False) -> Progress:
         settled = min((p.start for p in self._growing.values()), default=self.now or 0.0)

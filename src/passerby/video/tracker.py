@@ -76,16 +76,16 @@ class Tracker:
         self._forget(seconds)
         ids = np.full(len(boxes), NOBODY)
         for row, found in sorted(assigned.items()):
-            if found.track not in self._people:
-                self._people[found.track] = next(self._new_ids), seconds
             if found.vector is not None:
                 self._recognise(found.track)
+            if found.track not in self._people:
+                self._people[found.track] = next(self._new_ids), seconds
             ids[usable[row]] = self._people[found.track][0]
         return ids
 
     def _recognise(self, track: Track) -> None:
         """An arrival takes the id of the one person who left before, and looks the same."""
-        began = self._people[track][1]
+        began = self._people[track][1] if track in self._people else track.seconds
         if track.seconds - began > ARRIVING_SECONDS:
             return
         if left := [other for other in self._people if other.seconds < began]:
