@@ -1,8 +1,6 @@
 """A model folder or a gallery from someone else runs no code and reads no other file."""
 
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -71,8 +69,10 @@ def test_a_gallery_cannot_point_at_a_private_picture(tmp_path, embedder):
     draw_crop(2).save(private)
     with Gallery(path, embedder) as gallery:
         gallery.add(own)
-    with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE passerby_names SET source = ?", [str(private)])
+        with gallery.transactions.writing():  # a forger can write checksums too
+            [source] = gallery.transactions.store.all_sources()
+            source.names.files = {str(private): source.names.files[str(own)]}
+            gallery.transactions.store.put_sources([source])
     with Gallery(path, embedder) as gallery:
         with pytest.raises(PasserbyError, match="moved or changed"):
             gallery.frame(1)

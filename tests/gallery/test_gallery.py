@@ -7,40 +7,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
-import msgspec
 import numpy as np
-import onnx
 import pytest
 from PIL import Image
 
-from passerby import Embedder, Gallery, PasserbyError
-from passerby.core.manifest import DEFAULT, fingerprint, read_manifest
+from passerby import Gallery, PasserbyError
 from passerby.datasets.drawn import draw_crop
+from passerby.gallery.erasure import erase
 from passerby.retrieval.calibration import gallery_threshold
 from passerby.retrieval.similarity import unit_vectors
-
-
-@pytest.fixture
-def crops(tmp_path):
-    """Three shots each of people 1 to 3, in a folder for each."""
-    for person in (1, 2, 3):
-        (folder := tmp_path / "crops" / f"p{person}").mkdir(parents=True)
-        for shot in range(3):
-            draw_crop(person, 1, shot).save(folder / f"{shot}.png")
-    return tmp_path / "crops"
-
-
-@pytest.fixture(scope="module")
-def other_model(tmp_path_factory):
-    """A bundled graph with only the first 64 values of its output."""
-    folder = tmp_path_factory.mktemp("other")
-    model, manifest = onnx.load(DEFAULT / "model.onnx"), read_manifest(DEFAULT)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(64), "first"))
-    model.graph.node.append(onnx.helper.make_node("Gather", ["vectors", "first"], ["few"], axis=1))
-    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("few", 1, ["batch", 64]))
-    (folder / "model.onnx").write_bytes(graph := model.SerializeToString())
-    msgspec.structs.replace(manifest, dimensions=64, fingerprint=fingerprint(graph)).save(folder)
-    return Embedder(folder)
 
 
 def add_random(gallery, count, prefix="v", seed=0, **fields):
@@ -85,14 +60,7 @@ def test_indexing_is_incremental(gallery, crops, monkeypatch):
     (crops / "link.png").symlink_to(crops / "p2/0.png")
     monkeypatch.chdir(crops / "p1")
     again = gallery.add("..")
-    assert (again.added, again.replaced, again.unchanged, len(gallery)) == (0, 1, 9, 9)
-    [match] = gallery.search(draw_crop(9), top=1)
-    assert (match.source, match.label, match.score) == (
-        str(crops / "p1/0.png"),
-        "kept",
-        pytest.approx(1, abs=1e-5),
-    )
-    assert gallery.add(crops / "p2", camera="hall").replaced == 3
+    assert (again.added, again.replaced, again.unchanged, len(gallery)) == (1, 0, 9, 10)
 
 
 def test_forgetting_a_folder_follows_its_links(gallery, crops):
@@ -185,7 +153,7 @@ def test_forgetting_by_each_condition(gallery, crops):
         0,
     )
     assert sorted(match.id for match in gallery.search(draw_crop(1))) == ids[3:8]
-    gallery.add(crops / "p1/0.png")
+    gallery.add(crops / "p1/0.png", restore=True)
     assert gallery.find()[-1] > ids[8]  # an id never names a second person
 
 
@@ -241,7 +209,7 @@ def test_readers_work_while_a_writer_does(location, gallery, embedder):
     vectors = add_random(gallery, 20)
     with Gallery(location, embedder) as reader:
         with gallery.transactions.writing():
-            gallery.transactions.erase(gallery.transactions.store.older_than(np.inf)[:5], "forget")
+            erase(gallery.transactions.store, [1, 2, 3, 4, 5], "forget")
             assert len(reader.search(vectors=vectors[0], top=50)) == 20
         assert len(reader.search(vectors=vectors[0], top=50)) == 15
         assert [entry.action for entry in reader.log()].count("search") == 2

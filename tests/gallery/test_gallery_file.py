@@ -1,6 +1,5 @@
 """What the SQLite file guarantees: erased bytes, crashes and a full disk."""
 
-import multiprocessing
 import re
 import resource
 import signal
@@ -12,6 +11,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pytest
+from processes import PROCESSES
 
 from passerby import Gallery, PasserbyError
 from passerby.core.errors import StorageError
@@ -19,9 +19,6 @@ from passerby.datasets.drawn import draw_crop
 from passerby.gallery.int8_index import quantise
 from passerby.gallery.sqlite import SqliteStore
 from passerby.retrieval.similarity import unit_vectors
-
-PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["passerby.gallery.gallery", "pytest"])
 
 
 @pytest.fixture
@@ -92,7 +89,9 @@ def test_an_erasure_cut_short_is_finished_by_the_next_open(path, embedder, monke
         add_batch(gallery, 7)
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr(SqliteStore, "scrub", lambda store: 1 / 0)
-            gallery.forget(source="batch7")
+            with closing(sqlite3.connect(path)) as reader:  # its view keeps the old pages
+                reader.executescript("BEGIN; SELECT * FROM passerby_log")
+                gallery.forget(source="batch7")
         assert b"batch7" in everything_on_disk(path)
         Gallery(path, embedder).close()
         assert b"batch7" not in everything_on_disk(path)
@@ -186,7 +185,15 @@ def test_other_files_are_refused_and_left_alone(path, embedder):
 
 
 def test_a_newer_format_is_refused(path, embedder):
-    with Gallery(path, embedder) as gallery, gallery.transactions.writing():
-        gallery.transactions.store.set(format_version=2)
+    Gallery(path, embedder).close()
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE passerby_settings SET value = 3 WHERE key = 'format_version'")
     with pytest.raises(PasserbyError, match="newer release"):
         Gallery(path, embedder)
+
+
+def test_an_old_sqlite_is_refused_by_name(path, embedder, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    with pytest.raises(PasserbyError, match=r"needs SQLite 3\.33"):
+        Gallery(path, embedder)
+    assert not path.exists()

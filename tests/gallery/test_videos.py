@@ -4,14 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import footage
 import numpy as np
-import pytest
 from PIL import Image
 
-from passerby import Gallery
 from passerby.datasets.drawn import draw_crop
-from passerby.gallery import videos
 from passerby.video.frames import VideoFile
-from passerby.video.mot import MotFile
 
 START = datetime(2026, 5, 1, 12, tzinfo=UTC)
 
@@ -36,37 +32,6 @@ def test_each_walk_is_one_sighting_and_a_return_is_linked(gallery, clip):
         [(1, 30)],
         [(41, 70)],
     ]
-
-
-def test_indexing_again_replaces_only_what_changed(gallery, clip, tmp_path):
-    gallery.add_video(*clip, camera="gate")
-    assert gallery.add_video(*clip).unchanged == 1
-    fewer = footage.write_boxes(tmp_path / "fewer.txt", footage.WALKS[:1])
-    report = gallery.add_video(clip[0], fewer)
-    assert (report.added, report.replaced, len(gallery)) == (1, 4, 1)
-    gallery.forget(source=clip[0])
-    assert gallery.add_video(clip[0], fewer).added == 1
-
-
-def test_an_interrupted_run_continues_to_the_same_sightings(site, clip, tmp_path, monkeypatch):
-    monkeypatch.setattr(videos, "SEGMENT_SECONDS", 2)
-    looked_at = []
-
-    class Interrupted(MotFile):
-        def detect(self, frames):
-            for frame, boxes in super().detect(frames):
-                looked_at.append(frame.number)
-                if len(looked_at) == 50:
-                    raise KeyboardInterrupt
-                yield frame, boxes
-
-    with pytest.raises(KeyboardInterrupt):
-        site.add_video(clip[0], Interrupted(clip[1]))
-    site.add_video(clip[0], Interrupted(clip[1]))
-    assert looked_at[50:] == list(range(41, 71))
-    with Gallery(tmp_path / "whole.gallery", site.embedder) as whole:
-        whole.add_video(*clip)
-        assert site.get(site.find()) == whole.get(whole.find())
 
 
 def test_a_folder_of_frames_is_read_in_number_order(site, tmp_path, clip):

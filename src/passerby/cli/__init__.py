@@ -9,7 +9,16 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 import passerby
-from passerby.cli import footage, galleries, indexing, measuring, research, searching, training
+from passerby.cli import (
+    footage,
+    galleries,
+    indexing,
+    measuring,
+    research,
+    searching,
+    training,
+    upkeep,
+)
 from passerby.cli.output import NoteHandler, printable
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
@@ -32,8 +41,11 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     footage.detect,
     galleries.forget,
     galleries.retain,
-    galleries.reindex,
     galleries.info,
+    upkeep.correct,
+    upkeep.reindex,
+    upkeep.check,
+    upkeep.copy,
     measuring.evaluate,
     measuring.calibrate,
     training.train,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from passerby.cli.options import Cameras, GalleryName, Json, Model, Since, Until
+from passerby.cli.options import Cameras, GalleryName, Json, Model, Overwrite, Since, Until
 from passerby.cli.output import print_json, print_table, printable
 from passerby.core.errors import PasserbyError
 from passerby.core.manifest import bundled_name
@@ -50,6 +50,7 @@ def forget(
     min_score: float | None = None,
     preview: bool = False,
     sheet: Path | None = None,
+    overwrite: Overwrite = False,
     yes: Yes = False,
     model: Model = "default",
     json: Json = False,
@@ -79,6 +80,10 @@ def forget(
         raise PasserbyError(
             "Say what to forget: --sighting, --source, --label, --camera, --older-than or --like."
         )
+    if sheet:
+        from passerby.search.sheets import check_sheet, save_sightings
+
+        check_sheet(sheet, 1, 1, [gallery, *(like or []), *(source or [])], overwrite)
     with open_gallery(gallery, model) as opened:
         ids = opened.find(
             sighting=sighting,
@@ -95,9 +100,7 @@ def forget(
             note_unknown_cameras(opened, camera)
         _show(opened, ids)
         if sheet and ids:
-            from passerby.search.sheets import save_sightings
-
-            save_sightings(opened, ids, sheet)
+            save_sightings(opened, ids, sheet, overwrite)
         if ids and not preview and not yes:
             _confirm(f"Erase {len(ids):,} sighting(s) for good?")
         erased = 0 if preview else opened.forget(ids)
@@ -106,7 +109,7 @@ def forget(
     else:
         print(f"Sightings matched: {len(ids):,}. Erased: {erased:,}.")
     if erased:
-        log.info("The source files are untouched, and indexing them again would bring these back.")
+        log.info("The source files are untouched, and indexing them again leaves these out.")
 
 
 def _show(gallery: "Gallery", ids: list[int]) -> None:
@@ -127,12 +130,16 @@ def _show(gallery: "Gallery", ids: list[int]) -> None:
 
 
 def _confirm(question: str) -> None:
+    if not ask(question):
+        raise PasserbyError("Nothing was erased: answer y, or give --yes.")
+
+
+def ask(question: str) -> bool:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
     if not sys.stdin.isatty():
         print(file=sys.stderr)
-    if answer.strip().lower() not in ("y", "yes"):
-        raise PasserbyError("Nothing was erased: answer y, or give --yes.")
+    return answer.strip().lower() in ("y", "yes")
 
 
 def retain(gallery: GalleryName, period: str, /, *, yes: Yes = False, json: Json = False) -> None:
@@ -153,19 +160,7 @@ def retain(gallery: GalleryName, period: str, /, *, yes: Yes = False, json: Json
     info(gallery, json=json)
 
 
-def reindex(gallery: GalleryName, /, *, model: Model = "default", json: Json = False) -> None:
-    """Move a gallery to another model, by embedding its sources again."""
-    with open_gallery(gallery, model) as opened:
-        before = opened.fingerprint
-        count = opened.reindex()
-        log.info(f"Its model was {_model_name(before)}, and is {_model_name(opened.fingerprint)}.")
-    if json:
-        print_json({"sightings": count})
-    else:
-        print(f"Sightings embedded again: {count:,}.")
-
-
-def _model_name(fingerprint: str) -> str:
+def model_name(fingerprint: str) -> str:
     name = bundled_name(fingerprint)
     return fingerprint[:12] + (f" ({name})" if name else "")
 
@@ -213,7 +208,7 @@ def info(
             ["sightings", f"{sum(cameras.values()):,}"],
             *([f"  camera {name or '(none)'}", f"{n:,}"] for name, n in cameras.items()),
             ["retention", str(retention or "forever").removesuffix(", 0:00:00")],
-            ["model", _model_name(fingerprint)],
+            ["model", model_name(fingerprint)],
         ]
     )
     if rows:

@@ -1,7 +1,7 @@
 """The command that adds pictures and footage to a gallery."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -11,6 +11,10 @@ from passerby.cli.output import print_json, printable
 from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.progress import log
 
+if TYPE_CHECKING:
+    from passerby.gallery.records import Indexed
+
+MOST_NOTES = 5
 Repeated = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
 
 
@@ -26,10 +30,12 @@ def index(
     detector: DetectorName = None,
     fps: float | None = None,
     no_thumbnails: bool = False,
+    restore: bool = False,
+    replace: bool = False,
     model: Model = "default",
     json: Json = False,
 ) -> None:
-    """Add crops or videos to a gallery. Unchanged files are skipped, and changed ones replaced.
+    """Add crops or videos to a gallery. What is there already is skipped, under any name.
 
     Parameters
     ----------
@@ -49,6 +55,10 @@ def index(
         Take each folder as the frames of one video, at this rate.
     no_thumbnails
         Store no pictures in the gallery.
+    restore
+        Also index what was erased from these files.
+    replace
+        Let a video's new tracks take the place of stored ones that cover more.
     """
     from dataclasses import asdict
 
@@ -59,20 +69,47 @@ def index(
         raise PasserbyError("--detector needs a video, or frames with --fps, and no --detections.")
     with open_gallery(gallery, model, create=True) as opened:
         report = indexing.index(
-            opened, sources, detector, fps, label=label, thumbnails=not no_thumbnails
+            opened,
+            sources,
+            detector,
+            fps,
+            label=label,
+            thumbnails=not no_thumbnails,
+            restore=restore,
+            replace=replace,
         )
         total = len(opened)
     if len(report.unreadable) == 1 == sum(len(s.crops + s.footage) for s in sources):
         raise UnreadableImageError(*report.unreadable.popitem())
-    for source, cause in report.unreadable.items():
-        log.warning(printable(f"Skipped {source}: {cause}."))
-    for source, cause in report.damaged.items():
-        log.warning(printable(f"{source} is damaged: {cause}. What could be decoded is kept."))
+    _note(report)
     if len(report.unreadable) == sum(len(s.crops + s.footage) for s in sources):
         raise PasserbyError("No file could be read, so nothing was added.")
     if json:
         print_json(asdict(report) | {"sightings": total})
     else:
         counts = {k: len(v) if isinstance(v, dict) else v for k, v in asdict(report).items()}
+        del counts["too_old"], counts["copies"]  # these explain other counts
         done = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n or what == "added")
         print(f"{done}. Sightings in the gallery: {total:,}.")
+
+
+def _note(report: "Indexed") -> None:
+    for source, cause in report.unreadable.items():
+        log.warning(printable(f"Skipped {source}: {cause}."))
+    for source, cause in report.damaged.items():
+        log.warning(printable(f"{source} is damaged: {cause}. What could be decoded is kept."))
+    for source, cause in report.kept.items():
+        log.warning(
+            printable(f"Kept the stored tracks of {source}: {cause}. --replace replaces them.")
+        )
+    old = [f"{path} is past the retention period: {why}." for path, why in report.too_old.items()]
+    _note_some(old, "If a time is wrong, give the right one with --time.")
+    _note_some([f"{copy} is a copy of {path}." for copy, path in report.copies.items()])
+    if report.erased:
+        log.info(f"Left out {report.erased:,} erased sighting(s): --restore indexes them again.")
+
+
+def _note_some(notes: list[str], advice: str = "") -> None:
+    more = [f"... and {len(notes) - MOST_NOTES:,} more."] * (len(notes) > MOST_NOTES)
+    for note in filter(None, [*notes[:MOST_NOTES], *more, advice] if notes else []):
+        log.warning(printable(note))

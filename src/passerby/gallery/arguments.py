@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import Iterable
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, images_in
 from passerby.core.images import ImageLike
-from passerby.core.times import Moment, timestamp
-from passerby.gallery.crops import Options
+from passerby.core.times import Duration, Moment, seconds, timestamp
 from passerby.gallery.records import (
+    Options,
     Scope,
     checked_name,
     is_storable,
 )
+from passerby.retrieval.similarity import Floats, unit_vectors
+from passerby.runtime.embedder import Embedder, Images
 
 Cameras = str | Iterable[str] | None
 Sources = StrPath | Iterable[StrPath]
@@ -26,10 +30,17 @@ LARGEST_ID = 2**63 - 1
 
 
 def as_options(
-    camera: str | None, label: str | None, time: Moment | None, thumbnails: bool
+    camera: str | None, label: str | None, time: Moment | None, **flags: bool
 ) -> Options:
     moment = None if time is None else timestamp(time)
-    return Options(checked_name("camera", camera), checked_name("label", label), moment, thumbnails)
+    return Options(checked_name("camera", camera), checked_name("label", label), moment, **flags)
+
+
+def as_shift(shift: Duration) -> float:
+    if isinstance(shift, timedelta):
+        return shift.total_seconds()
+    text = str(shift).strip()
+    return -seconds(text[1:]) if text.startswith(("-", "−")) else seconds(text.removeprefix("+"))
 
 
 def with_folders_opened(image: ImageLike) -> Iterable[ImageLike]:
@@ -44,19 +55,17 @@ def as_ids(ids: Ids) -> list[int]:
     return [int(number) for number in numbers]
 
 
-def source_names(source: Sources | None) -> set[str | None]:
+def source_names(source: Sources) -> set[str]:
     """Files are stored under their real path, and other sources as they were named."""
-    if source is None:
-        return {None}
     names = [str(name) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
     if not all(name and is_storable(name) for name in names):
         raise PasserbyError("A source must be a path or a name, and not empty.")
     return {*names, *map(os.path.realpath, names)}
 
 
-def linked_files(source: Sources | None) -> list[str]:
+def linked_files(names: Iterable[str]) -> list[str]:
     """The files elsewhere that links in these folders lead to, which `add` would have followed."""
-    roots = [Path(name) for name in source_names(source) if name and Path(name).is_absolute()]
+    roots = [Path(name) for name in names if Path(name).is_absolute()]
     files = (
         f
         for root in roots
@@ -80,6 +89,21 @@ def as_scope(
     end = None if until is None else timestamp(until, end_of_day=True)
     if start is not None and end is not None and start > end:
         raise PasserbyError(f"since ({since}) is after until ({until}): swap them.")
-    starts = [bound for bound in (start, cutoff) if bound is not None]
     cameras = tuple(str(checked_name("camera", name)) for name in names)
-    return Scope(cameras, max(starts, default=None), end)
+    return Scope(cameras, start, end, cutoff)
+
+
+def as_query(embedder: Embedder, images: Images | None, vectors: ArrayLike | None) -> list[Floats]:
+    examples = [] if images is None else list(embedder.embed(images))
+    if vectors is not None:
+        examples += list(checked_length(embedder, unit_vectors(np.atleast_2d(np.asarray(vectors)))))
+    return examples
+
+
+def checked_length(embedder: Embedder, vectors: Floats) -> Floats:
+    if vectors.shape[1] != embedder.dimensions:
+        raise PasserbyError(
+            f"These vectors have {vectors.shape[1]} values, and the model's have "
+            f"{embedder.dimensions}: embed with the gallery's model."
+        )
+    return vectors

@@ -5,51 +5,47 @@ import io
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from passerby.core.errors import UnreadableImageError
 from passerby.core.images import ImageLike, Pixels, describe, load_crop, open_crop
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import track
-from passerby.datasets.names import parse_name
-from passerby.gallery.records import Entry, Indexed, is_storable
-from passerby.gallery.store import CHUNK
+from passerby.gallery.content import Parts, Relation, file_stamp, has_stamp, read_parts
+from passerby.gallery.corrections import contradicts
+from passerby.gallery.origins import Origin, picture_origin
+from passerby.gallery.records import Indexed, Options, is_storable
+from passerby.gallery.sources import FIRST_INDEXED, GIVEN, File, Sources, too_old
+from passerby.gallery.store import CHUNK, Store
+from passerby.gallery.stored import Details, Entry, Source
 from passerby.gallery.transactions import Transactions
+from passerby.retrieval.similarity import Floats
 from passerby.runtime.embedder import snapshot
 
 THUMBNAIL = (128, 64)
-COMMIT_EVERY = 1000  # sightings, or
+COMMIT_EVERY = 1000  # files, or
 COMMIT_SECONDS = 2.0
+SAME_PICTURE = 0.995  # the cosine between one picture's vectors from two processors is above this
+IN_MEMORY = "picture:"
 
 
-@dataclass(frozen=True)
-class Options:
-    """What the caller says about the pictures. None leaves it to the file or the earlier entry."""
-
-    camera: str | None
-    label: str | None
-    time: float | None
-    thumbnails: bool
+class Look(NamedTuple):
+    vector: Floats
+    thumbnail: bytes | None
+    origin: Origin
 
 
 class Job(NamedTuple):
     image: ImageLike
-    source: str | None  # None for a picture in memory
-    stamp: list[int] | None
-    earlier: Entry | None
-
-
-def file_stamp(status: os.stat_result) -> list[int]:
-    return [status.st_size, status.st_mtime_ns]
+    file: File | None  # None for a picture in memory, or a path that decoding will refuse
+    embed: bool = True
+    look: Look | None = None
 
 
 def make_thumbnail(crop: Pixels) -> bytes:
@@ -63,130 +59,177 @@ def index_crops(
     transactions: Transactions, images: Iterable[ImageLike], total: int, options: Options
 ) -> Indexed:
     report = Indexed()
-
-    def embed(job: Job) -> Entry | UnreadableImageError | None:
-        try:
-            return (
-                _entry(transactions, job, options)
-                if job.earlier is None or _changed(job, options)
-                else None
-            )
-        except UnreadableImageError as error:
-            return error
-
-    batch: list[Entry] = []
+    batch: list[Job] = []
     committed = time.monotonic()
-    results = ordered_map(
-        embed, _jobs(transactions, images), transactions.embedder.workers, ahead=64
-    )
-    for result in track(results, "Indexing", total):
-        if result is None:
-            report.unchanged += 1
-        elif isinstance(result, UnreadableImageError):
+    jobs = _jobs(transactions, track(images, "Indexing", total), options, report)
+    embed = partial(_embedded, transactions, options)
+    for result in ordered_map(embed, jobs, transactions.embedder.workers, ahead=64):
+        if isinstance(result, UnreadableImageError):
             report.unreadable[result.source] = result.cause
         else:
             batch.append(result)
         if len(batch) >= COMMIT_EVERY or (batch and time.monotonic() - committed > COMMIT_SECONDS):
-            commit(transactions, batch, report)
+            _commit(transactions, batch, options, report)
             batch, committed = [], time.monotonic()
     if batch:
-        commit(transactions, batch, report)
+        _commit(transactions, batch, options, report)
     return report
 
 
-def commit(transactions: Transactions, batch: list[Entry], report: Indexed) -> list[int]:
-    """Each entry takes the place of what its source had, so nothing is ever doubled."""
-    with transactions.writing() as settings:
-        transactions.check_model(settings)
-        cutoff = transactions.cutoff(settings)
-        latest = {entry.source: entry for entry in batch}
-        kept = [entry for entry in latest.values() if cutoff is None or entry.time >= cutoff]
-        earlier = transactions.store.of_sources([entry.source for entry in kept])
-        # Another indexer may have stored the same file meanwhile. Its sighting keeps its id.
-        stored = transactions.store.entries([number for number, _ in earlier]).values()
-        same = {
-            e.source for e in stored if e.details.get("stamp") and e[:5] == latest[e.source][:5]
-        }
-        earlier = [(number, source) for number, source in earlier if source not in same]
-        kept = [entry for entry in kept if entry.source not in same]
-        transactions.erase([number for number, _ in earlier], "replace")
-        ids = transactions.insert(kept)
-    replaced = len({source for _, source in earlier})
-    report.added += len(kept) - replaced
-    report.replaced += replaced
-    report.unchanged += len(batch) - len(latest) + len(same)
-    report.expired += len(latest) - len(kept) - len(same)
-    return ids
-
-
-def _jobs(transactions: Transactions, images: Iterable[ImageLike]) -> Iterator[Job]:
-    real_folder = lru_cache(maxsize=256)(os.path.realpath)
-
-    def locate(image: ImageLike) -> Job:
-        if not isinstance(image, str | os.PathLike):
-            return Job(snapshot(image), None, None, None)
-        folder, name = os.path.split(image)
-        source = os.path.join(real_folder(folder), name)  # noqa: PTH118  (pathlib is the slow part)
-        try:
-            status = os.lstat(source)
-            if stat.S_ISLNK(status.st_mode):
-                source = os.path.realpath(source)
-                status = os.lstat(source)
-        except (OSError, ValueError):  # decoding reports the cause
-            return Job(image, source, None, None)
-        return Job(image, source, file_stamp(status), None)
-
-    located = map(locate, images)
+def _jobs(
+    transactions: Transactions, images: Iterable[ImageLike], options: Options, report: Indexed
+) -> Iterator[Job]:
+    """What needs embedding or storing. The rest is only counted."""
+    located = map(partial(_locate, lru_cache(maxsize=256)(os.path.realpath)), images)
     for first in located:
         # Files are looked up many at a time. Pictures in memory may be large, so they go singly.
-        jobs = [first, *islice(located, CHUNK - 1 if first.source else 0)]
-        sources = [job.source for job in jobs if job.source and is_storable(job.source)]
+        jobs = [first, *islice(located, CHUNK - 1 if first.file else 0)]
         with transactions.reading() as settings:
             transactions.check_model(settings)
-            stored = transactions.store.entries(
-                [n for n, _ in transactions.store.of_sources(sources)]
+            sources, cutoff = Sources(transactions.store, "picture", options), settings.cutoff
+            sources.load(job.file for job in jobs if job.file)
+        jobs = [job for job in jobs if not _counted(sources, job, options, cutoff, report)]
+        unread = [row for row, job in enumerate(jobs) if job.file and not sources.seen(job.file)]
+        if unread:
+            hashed = ordered_map(
+                partial(_hashed, transactions.secret),
+                [[jobs[row] for row in unread[at : at + 25]] for at in range(0, len(unread), 25)],
+                transactions.embedder.workers,
             )
-        earlier = {entry.source: entry for entry in stored.values()}
-        yield from (job._replace(earlier=earlier.get(job.source or "")) for job in jobs)
+            for row, job in zip(unread, (job for some in hashed for job in some), strict=True):
+                jobs[row] = job
+            with transactions.reading():
+                sources = Sources(transactions.store, "picture", options)
+                sources.load(job.file for job in jobs if job.file)
+        for job in jobs:
+            if job.file and (job.file.parts or sources.seen(job.file)):
+                source, _ = sources.identify(job.file, lambda source: Relation.OTHER)
+                absent = not source.names and (options.restore or not source.erased)
+                yield job._replace(embed=absent)
+            else:
+                yield job._replace(file=None)
 
 
-def _changed(job: Job, options: Options) -> bool:
-    assert job.earlier
+def _locate(real_folder: Callable[[str], str], image: ImageLike) -> Job:
+    if not isinstance(image, str | os.PathLike):
+        return Job(snapshot(image), None)
+    folder, name = os.path.split(image)
+    try:
+        path = os.path.join(real_folder(folder), name)  # noqa: PTH118  (pathlib is the slow part)
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            path = os.path.realpath(path)
+            status = os.lstat(path)
+    except (OSError, ValueError):
+        return Job(image, None)
+    return Job(image, File(path, file_stamp(status)) if is_storable(path) else None)
+
+
+def _counted(
+    sources: Sources, job: Job, options: Options, cutoff: float | None, report: Indexed
+) -> bool:
+    """Count an untouched file for which there is nothing to do."""
+    source = job.file and sources.seen(job.file)
+    if not (job.file and source):
+        return False
+    if source.names:
+        unchanged = not contradicts(source.names, options)
+        report.unchanged += unchanged
+        return unchanged
     return (
-        job.stamp != job.earlier.details.get("stamp")
-        or options.camera not in (None, job.earlier.camera)
-        or options.label not in (None, job.earlier.label)
-        or options.time not in (None, job.earlier.time)
+        not options.restore and options.time is None and _left_out(source, job.file, cutoff, report)
     )
 
 
-def _entry(transactions: Transactions, job: Job, options: Options) -> Entry:
-    if job.source and not is_storable(job.source):
-        raise UnreadableImageError(describe(job.image), "its name is not valid Unicode; rename it")
-    crop, picture = open_crop(job.image, transactions.embedder.manifest.input_size)
-    source, camera, label, taken = job.source, options.camera, options.label, options.time
-    if source is None:
-        content = hashlib.sha256(crop.tobytes() + repr((camera, taken)).encode())
-        source = f"picture:{content.hexdigest()[:16]}"
-    if job.earlier:
-        camera, label = camera or job.earlier.camera, label or job.earlier.label
-        if taken is None and job.stamp == job.earlier.details.get("stamp"):
-            taken = job.earlier.time
-    if camera is None and (named := parse_name(Path(source))):
-        camera = named.camera
-    if taken is None:
-        taken = _exif_time(picture) or (job.stamp[1] / 1e9 if job.stamp else time.time())
+def _left_out(source: Source, file: File, cutoff: float | None, report: Indexed) -> bool:
+    if source.erased:
+        report.erased += 1
+    elif source.expired and source.expired.stays_out(cutoff):
+        report.expired += 1
+        report.too_old[file.path] = too_old(source.expired.counted, FIRST_INDEXED)
+    else:
+        return False
+    return True
+
+
+def _hashed(secret: bytes, jobs: list[Job]) -> list[Job]:
+    for row, job in enumerate(jobs):
+        with suppress(UnreadableImageError):  # decoding reports the cause
+            if file := job.file:
+                parts = read_parts(secret, "picture", file.path)
+                jobs[row] = job._replace(file=file._replace(parts=parts))
+    return jobs
+
+
+def _embedded(transactions: Transactions, options: Options, job: Job) -> Job | UnreadableImageError:
+    if not job.embed:
+        return job
+    try:
+        crop, picture = open_crop(job.image, transactions.embedder.manifest.input_size)
+    except UnreadableImageError as error:
+        return error
+    if not isinstance(job.image, str | os.PathLike):
+        content = hashlib.sha256(crop.tobytes() + repr((options.camera, options.time)).encode())
+        file = in_memory(transactions.secret, f"{IN_MEMORY}{content.hexdigest()[:16]}")
+    elif not is_storable(os.path.realpath(job.image)):
+        return UnreadableImageError(describe(job.image), "its name is not valid Unicode; rename it")
+    elif job.file and has_stamp(job.file.path, job.file.stamp):
+        file = job.file
+    else:
+        return UnreadableImageError(describe(job.image), "it changed while it was being read")
     thumbnail = make_thumbnail(crop) if options.thumbnails else None
-    vector = transactions.embedder.embed_crop(crop)
-    return Entry(source, camera, label, taken, {"stamp": job.stamp}, vector, thumbnail)
+    origin = picture_origin(file.path, file.stamp, picture)
+    return Job("", file, look=Look(transactions.embedder.embed_crop(crop), thumbnail, origin))
 
 
-def _exif_time(picture: Image.Image) -> float | None:
-    tags = picture.getexif().get_ifd(ExifTags.IFD.Exif) if "exif" in picture.info else {}
-    if written := tags.get(ExifTags.Base.DateTimeOriginal):
-        with suppress(ValueError, OverflowError, AttributeError):  # cameras write zeros if unset
-            zone = tags.get(ExifTags.Base.OffsetTimeOriginal, "").strip("\0 :")
-            return datetime.fromisoformat(
-                written.strip("\0 ").replace(":", "-", 2) + zone
-            ).timestamp()
-    return None
+def in_memory(secret: bytes, name: str) -> File:
+    """Its name is a hash of its pixels already."""
+    return File(name, None, Parts(secret, [name.encode()]))
+
+
+def _commit(transactions: Transactions, jobs: list[Job], options: Options, report: Indexed) -> None:
+    """Each file is identified again, as another indexer may have stored it meanwhile."""
+    store, entries = transactions.store, []
+    with transactions.writing() as settings:
+        transactions.check_model(settings)
+        sources, cutoff = Sources(store, "picture", options), settings.cutoff
+        sources.load(job.file for job in jobs if job.file)
+        for job in jobs:
+            file, look = job.file, job.look
+            assert file
+            if not (file.parts or sources.seen(file)):
+                report.unreadable[file.path] = "it changed while it was being read"
+                continue
+            source, relation = sources.identify(file, partial(_recognise, store, job))
+            start = look and (look.origin.start if options.time is None else options.time)
+            if look and start is not None and not source.names and start < (cutoff or start):
+                report.expired += 1
+                taken_from = look.origin.start_from if options.time is None else GIVEN
+                report.too_old[file.path] = too_old(start, taken_from)
+            elif sources.meet(source, file, relation, report):
+                report.corrected += 1
+            elif source.names:
+                report.unchanged += file.path not in report.too_old
+            elif not _left_out(source, file, cutoff, report) and look:
+                sources.name(source, file, look.origin)
+                source.thumbnails &= options.thumbnails
+                details = Details(0, source.first_indexed(0))
+                thumbnail, source.expired = look.thumbnail if source.thumbnails else None, None
+                entries.append(Entry(source, details, look.vector, thumbnail))
+        sources.save([entry.source for entry in entries])
+        store.insert(entries)
+    report.added += len(entries)
+
+
+def _recognise(store: Store, job: Job, source: Source) -> Relation:
+    """A crop from format 1 that was touched or moved has its old size, and gives its old vector."""
+    if job.file and job.file.stamp and job.look and source.names:
+        stamp = source.names.files[source.names.path]
+        _, vectors = store.vectors(store.of_source(source.id))
+        if (
+            stamp
+            and stamp[0] == job.file.stamp[0]
+            and any(vectors @ job.look.vector > SAME_PICTURE)
+        ):
+            return Relation.SAME
+    return Relation.OTHER

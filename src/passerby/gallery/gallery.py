@@ -1,79 +1,53 @@
-"""The public face of a stored gallery."""
+"""The public face of a stored gallery: what adds to it and changes it. `reader.py` has the rest."""
 
-import os
-import time as clock
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
-from passerby.core.images import ImageLike, Pixels
-from passerby.core.manifest import BUNDLED, bundled_name, read_manifest
-from passerby.core.times import Duration, Moment, as_datetime, seconds, timestamp
+from passerby.core.images import ImageLike
+from passerby.core.outputs import check_output
+from passerby.core.times import Duration, Moment, seconds
 from passerby.gallery.arguments import (
-    Cameras,
     Ids,
     Sources,
     as_ids,
     as_options,
-    as_scope,
-    linked_files,
-    source_names,
+    as_shift,
     with_folders_opened,
 )
-from passerby.gallery.crops import commit, index_crops
-from passerby.gallery.matching import alike, best_scores, stored_vectors
-from passerby.gallery.records import (
-    Box,
-    Entry,
-    Indexed,
-    LogEntry,
-    Match,
-    Sighting,
-    checked_name,
-    is_storable,
-    sighting_fields,
-)
+from passerby.gallery.checking import check
+from passerby.gallery.corrections import correct
+from passerby.gallery.crops import index_crops
+from passerby.gallery.erasure import erase
+from passerby.gallery.finding import find_sources
+from passerby.gallery.reader import GalleryReader
+from passerby.gallery.records import Box, Checked, Indexed, checked_name
 from passerby.gallery.reindexing import reindex
-from passerby.gallery.transactions import Settings, Transactions
-from passerby.retrieval.calibration import gallery_threshold
-from passerby.retrieval.similarity import Floats, unit_vectors
-from passerby.runtime.embedder import Embedder, Images, as_many
+from passerby.gallery.vectors import add_vectors
+from passerby.runtime.embedder import Images, as_many
 
 if TYPE_CHECKING:
     from passerby.video.detections import GivenBoxes
 
-MOST_MATCHES = 10_000
 
+class Gallery(GalleryReader):
+    """Sightings in a SQLite file or at a postgresql:// URL. Safe across threads and processes.
 
-class Gallery:
-    """Sightings in a SQLite file or at a postgresql:// URL. Safe across threads and processes."""
+    Args:
+        location: The file's path, or the URL.
+        model: A model folder, a bundled model's name or an `Embedder`.
+        create: Make the gallery if it is not there.
 
-    def __init__(
-        self, location: StrPath, model: StrPath | Embedder | None = None, *, create: bool = True
-    ) -> None:
-        self.embedder = model if isinstance(model, Embedder) else Embedder(model)
-        self.transactions = Transactions(location, self.embedder, create)
-        self._store = self.transactions.store
-        self.name = self._store.name
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.transactions.close()
-
-    def __len__(self) -> int:
-        with self.transactions.reading() as settings:
-            return int(settings["count"])
+    Example:
+        >>> with Gallery("site.gallery") as gallery:
+        ...     gallery.add("crops")
+        ...     matches = gallery.search("query.jpg")
+    """
 
     def add(
         self,
@@ -83,21 +57,33 @@ class Gallery:
         label: str | None = None,
         time: Moment | None = None,
         thumbnails: bool = True,
+        restore: bool = False,
     ) -> Indexed:
-        """Add crops: files, folders, PIL images or arrays. Adding one again changes nothing."""
-        options = as_options(camera, label, time, thumbnails)
+        """Add crops. One that is there already is not added again, under whatever name.
+
+        Args:
+            images: Files, folders, PIL images or RGB arrays.
+            camera: Their camera. It corrects crops that are there, as do `label` and `time`.
+            label: Your own name for them.
+            time: When they were taken.
+            thumbnails: Store a small picture of each.
+            restore: Also add those that were erased.
+
+        Returns:
+            What was done.
+
+        Example:
+            >>> gallery.add("crops/door", camera="door").added
+        """
+        options = as_options(camera, label, time, thumbnails=thumbnails, restore=restore)
         many = as_many(images)
         pictures: Iterable[ImageLike] = (
             picture for image in many for picture in with_folders_opened(image)
         )
         if isinstance(many, Sized):
             pictures = list(pictures)
-        return index_crops(
-            self.transactions,
-            pictures,
-            len(pictures) if isinstance(pictures, Sized) else 0,
-            options,
-        )
+        total = len(pictures) if isinstance(pictures, Sized) else 0
+        return index_crops(self.transactions, pictures, total, options)
 
     def add_video(
         self,
@@ -109,14 +95,33 @@ class Gallery:
         time: Moment | None = None,
         fps: float | None = None,
         thumbnails: bool = True,
+        restore: bool = False,
+        replace: bool = False,
     ) -> Indexed:
-        """Add a sighting for each track in a video, or in a folder of frames taken at `fps`.
+        """Add a sighting for each track. Footage that has grown or was interrupted is continued.
 
-        `detections` is a MOT file or a `Detector`. `time` is when the footage starts.
+        Args:
+            path: A video, or a folder of frames.
+            detections: A MOT file, an array with its columns or a detector. Without it the bundled
+                detector is used, and footage that is indexed already is left as it is.
+            camera: Its camera. It corrects footage that is there, as do `label` and `time`.
+            label: Your own name for its sightings.
+            time: When it starts.
+            fps: The rate of a folder of frames, or of a raw stream.
+            thumbnails: Store a small picture of each track.
+            restore: Also add the tracks that were erased.
+            replace: Let these tracks take the place of stored ones that cover more.
+
+        Returns:
+            What was done.
+
+        Example:
+            >>> gallery.add_video("door.mp4", time="2027-01-31 09:00").added
         """
         from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
 
-        options = as_options(camera, label, time, thumbnails)
+        flags = {"thumbnails": thumbnails, "restore": restore, "replace": replace}
+        options = as_options(camera, label, time, **flags)
         return index_video(self.transactions, Path(path), detections, fps, options)
 
     def add_vectors(
@@ -130,129 +135,39 @@ class Gallery:
         times: Sequence[Moment] | None = None,
         boxes: Sequence[Box] | None = None,
     ) -> Indexed:
-        """Add vectors that the model with this `fingerprint` made. Each source holds one."""
-        unit = unit_vectors(vectors)
-        if fingerprint != self.fingerprint:
-            raise PasserbyError(
-                f"These vectors are from another model than {self.name}'s, whose fingerprint "
-                f"is {self.fingerprint}: embed with the gallery's model."
-            )
-        self._check_length(unit)
-        if any(
-            column is not None and len(column) != len(unit) for column in (sources, times, boxes)
-        ):
-            raise PasserbyError(f"sources, times and boxes must each have {len(unit)} entries.")
-        if not all(is_storable(str(source)) for source in sources):
-            raise PasserbyError("A source must be valid Unicode, without NUL.")
-        camera, label, now = (
-            checked_name("camera", camera),
-            checked_name("label", label),
-            clock.time(),
-        )
-        entries = [
-            Entry(
-                str(source),
-                camera,
-                label,
-                now if times is None else timestamp(times[row]),
-                {} if boxes is None else {"box": [float(value) for value in boxes[row]]},
-                unit[row],
-                None,
-            )
-            for row, source in enumerate(sources)
-        ]
-        report = Indexed()
-        commit(self.transactions, entries, report)
-        return report
+        """Add vectors that you made with the gallery's model.
 
-    def search(
-        self,
-        images: Images | None = None,
-        top: int = 10,
-        *,
-        sighting: Ids = (),
-        vectors: ArrayLike | None = None,
-        reject: Ids = (),
-        camera: Cameras = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
-        rerank: bool = False,
-        expand: int = 0,
-    ) -> list[Match]:
-        """The sightings most like one person, best first.
+        Args:
+            vectors: An (N, D) array.
+            sources: A name for each. It replaces an earlier vector of that name.
+            fingerprint: Of the model that made them.
+            camera: Their camera.
+            label: Your own name for them.
+            times: When each was seen. The default is now.
+            boxes: Left, top, width and height for each.
 
-        The person is given by any mix of pictures, stored sightings and this model's vectors, and
-        a score is the mean cosine to those. Sightings in `reject` show other people: they are left
-        out, and what is more like them than like the query is marked down.
+        Returns:
+            What was done.
+
+        Example:
+            >>> gallery.add_vectors(vectors, ["a", "b"], fingerprint=embedder.manifest.fingerprint)
         """
-        if not 1 <= top <= MOST_MATCHES:
-            raise PasserbyError(f"top is {top}: give a number from 1 to {MOST_MATCHES:,}.")
-        own, rejected = as_ids(sighting), as_ids(reject)
-        given = self._embed_query(images, vectors)
-        with self.transactions.reading() as settings:
-            if given:
-                self.transactions.check_model(settings)
-            scope = as_scope(camera, since, until, self.transactions.cutoff(settings))
-            ranked = best_scores(self._store, given, own, rejected, scope, top, rerank, expand)
-            entries = self._store.entries(list(ranked))
-            threshold = self._threshold(settings)
-        self.transactions.note_search(len(ranked))
-        return [
-            Match(
-                **sighting_fields(number, entries[number]),
-                score=round(score, 6),
-                threshold=threshold,
-                confident=threshold is not None and score >= threshold,
-            )
-            for number, score in ranked.items()
-        ]
-
-    def find(
-        self,
-        *,
-        sighting: Ids | None = None,
-        source: Sources | None = None,
-        label: str | None = None,
-        camera: Cameras = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
-        older_than: Duration | None = None,
-        like: Images | None = None,
-        min_score: float | None = None,
-    ) -> list[int]:
-        """The ids of the sightings that meet every condition: a preview of `forget`.
-
-        `source` may be a folder. `like` keeps what scores `min_score` or more against any of the
-        pictures, by default the model's threshold for one pair.
-        """
-        examples = self._embed_query(like, None)
-        if like is None and min_score is not None:
-            raise PasserbyError("A minimum score needs a picture to compare with: give --like.")
-        with self.transactions.reading() as settings:
-            scope = as_scope(camera, since, until, self.transactions.cutoff(settings))
-            if older_than is not None:
-                limit = clock.time() - seconds(older_than)
-                scope = scope._replace(
-                    until=limit if scope.until is None else min(limit, scope.until)
-                )
-            label = checked_name("label", label)
-            if not isinstance(source, str | os.PathLike | None):
-                source = list(source)
-            found = {
-                i for name in source_names(source) for i in self._store.select(scope, label, name)
-            }
-            if linked := self._store.of_sources(linked_files(source)):
-                found |= {number for number, _ in linked} & set(self._store.select(scope, label))
-            ids = sorted(found if sighting is None else found & set(as_ids(sighting)))
-            if like is None:
-                return ids
-            self.transactions.check_model(settings)
-            ids = alike(self._store, ids, examples, self._pair_threshold(min_score))
-        self.transactions.note_search(len(ids))
-        return ids
+        options = as_options(camera, label, None)
+        return add_vectors(self.transactions, vectors, sources, fingerprint, options, times, boxes)
 
     def forget(self, sighting: Ids | None = None, **conditions: Any) -> int:
-        """Erase for good what `find` selects with the same arguments, and return how many."""
+        """Erase for good what `find` selects. Indexing their sources again leaves them out.
+
+        Args:
+            sighting: Ids.
+            **conditions: As for `find`.
+
+        Returns:
+            How many were erased.
+
+        Example:
+            >>> gallery.forget(camera="door", older_than="7d")
+        """
         if any(value is not None for value in conditions.values()):
             ids = self.find(sighting=sighting, **conditions)
         elif sighting is not None:
@@ -262,119 +177,90 @@ class Gallery:
                 "Say what to forget: sighting, source, label, camera, age or likeness."
             )
         with self.transactions.writing():
-            return self.transactions.erase(ids, "forget")
+            return erase(self._store, ids, "forget")
 
-    def get(self, sighting: Ids) -> list[Sighting]:
-        """Those of the sightings that exist, in the order given."""
-        ids = as_ids(sighting)
-        with self.transactions.reading():
-            entries = self._store.entries(ids)
-        return [
-            Sighting(**sighting_fields(number, entries[number]))
-            for number in ids
-            if number in entries
-        ]
+    def correct(
+        self,
+        *,
+        camera: str | None = None,
+        source: Sources | None = None,
+        rename: str | None = None,
+        shift: Duration | None = None,
+    ) -> int:
+        """Correct a camera's name or clock. Ids stay, and nothing is embedded.
 
-    def link(self, sighting: Ids, min_score: float | None = None) -> list[list[Sighting]]:
-        """Group sightings into people, each in order of time. Two in one frame never join."""
-        from passerby.retrieval.linking import Span, link
+        Args:
+            camera: Correct this camera's sightings.
+            source: Correct the sightings of these files, or of all below these folders.
+            rename: Their camera's new name. If a whole camera is renamed, later clips follow.
+            shift: What to add to their times, such as "90s" or "-1h".
 
-        with self.transactions.reading() as settings:
-            if min_score is None:
-                self.transactions.check_model(settings)
-            found = sorted(
-                self._store.entries(as_ids(sighting)).items(), key=lambda e: (e[1].time, e[0])
-            )
-        sightings = [Sighting(**sighting_fields(number, entry)) for number, entry in found]
-        spans = [
-            Span(s.source, int(s.track[0][0]), int(s.track[-1][0])) if s.track else None
-            for s in sightings
-        ]
-        vectors = np.array([entry.vector for _, entry in found])
-        numbers = link(vectors, spans, self._pair_threshold(min_score), adaptive=min_score is None)
-        people: dict[int, list[Sighting]] = {}
-        for number, member in zip(numbers, sightings, strict=True):
-            people.setdefault(number, []).append(member)
-        return list(people.values())
+        Returns:
+            How many sightings were corrected.
 
-    def frame(self, sighting: int) -> Pixels:
-        """The whole frame or picture that a sighting came from, if its file is unchanged."""
-        from passerby.gallery.videos import whole_frame
-
-        with self.transactions.reading():
-            stored_vectors(self._store, as_ids(sighting))
-            entry = self._store.entries([sighting])[sighting]
-        return whole_frame(entry)
-
-    def cameras(self) -> dict[str | None, int]:
-        """How many sightings each camera has."""
-        with self.transactions.reading():
-            rows = self._store.query(
-                f"SELECT camera, count(*) FROM {self._store.NAMES} GROUP BY camera"
-            )
-        return dict(sorted(rows, key=lambda row: row[0] or ""))
-
-    @property
-    def fingerprint(self) -> str:
-        """Of the model that made the stored vectors."""
-        with self.transactions.reading() as settings:
-            return str(settings["fingerprint"])
+        Example:
+            >>> gallery.correct(camera="ch01", rename="door", shift="-1h")
+        """
+        if camera is None and source is None:
+            raise PasserbyError("Say what to correct: --camera or --source.")
+        if rename is None and shift is None:
+            raise PasserbyError("Say how to correct it: --rename or --shift.")
+        camera, rename = checked_name("camera", camera), checked_name("camera", rename)
+        added = 0.0 if shift is None else as_shift(shift)
+        with self.transactions.writing():
+            sources = list(find_sources(self._store, source, camera=camera))
+            return correct(self._store, sources, rename, added, whole_camera=source is None)
 
     @property
     def retention(self) -> timedelta | None:
         """Sightings older than this are erased whenever the gallery is opened or used."""
         with self.transactions.reading() as settings:
-            return timedelta(seconds=settings["retention"]) if settings["retention"] else None
+            return timedelta(seconds=settings.retention) if settings.retention else None
 
     @retention.setter
     def retention(self, period: Duration | None) -> None:
-        with self.transactions.writing():
-            self._store.set(retention=None if period is None else seconds(period))
+        with self.transactions.writing() as settings:
+            settings.retention = None if period is None else seconds(period)
 
-    def log(self, last: int = 1000) -> list[LogEntry]:
-        """When searches and erasures happened, oldest first, and how many sightings each met."""
-        self.transactions.flush_log()
-        with self.transactions.reading():
-            rows = self._store.query(
-                "SELECT * FROM passerby_log ORDER BY time DESC LIMIT ?", [last]
-            )
-        return [
-            LogEntry(as_datetime(moment), action, count) for moment, action, count in rows[::-1]
-        ]
+    def reindex(self, from_thumbnails: bool | Callable[[int], bool] = True) -> int:
+        """Embed every sighting again with this object's model, which becomes the gallery's.
 
-    def reindex(self) -> int:
-        """Embed every sighting again with this object's model, which becomes the gallery's."""
-        return reindex(self.transactions)
+        Args:
+            from_thumbnails: Whether a change of model may use the thumbnails of sightings whose
+                sources are gone. A function is asked, with their number.
 
-    def _embed_query(self, images: Images | None, vectors: ArrayLike | None) -> list[Floats]:
-        examples = [] if images is None else list(self.embedder.embed(images))
-        if vectors is not None:
-            examples += list(self._check_length(unit_vectors(np.atleast_2d(np.asarray(vectors)))))
-        return examples
+        Returns:
+            How many sightings there are.
 
-    def _check_length(self, vectors: Floats) -> Floats:
-        if vectors.shape[1] != self.embedder.dimensions:
-            raise PasserbyError(
-                f"These vectors have {vectors.shape[1]} values, and the model's have "
-                f"{self.embedder.dimensions}: embed with the gallery's model."
-            )
-        return vectors
+        Example:
+            >>> Gallery("site.gallery", "accurate").reindex(from_thumbnails=False)
+        """
+        allow = from_thumbnails if callable(from_thumbnails) else lambda _: bool(from_thumbnails)
+        return reindex(self.transactions, allow)
 
-    def _threshold(self, settings: Settings) -> float | None:
-        manifest = self.embedder.manifest
-        if manifest.fingerprint != settings["fingerprint"]:  # a search by sighting needs no model
-            if (name := bundled_name(settings["fingerprint"])) is None:
-                return None
-            manifest = read_manifest(BUNDLED / name)
-        if manifest.calibration is None:
-            return None
-        return gallery_threshold(manifest.calibration, settings["count"])
+    def check(self, repair: bool = False) -> Checked:
+        """Verify everything that is stored, and rebuild the search index if only it is damaged.
 
-    def _pair_threshold(self, given: float | None) -> float:
-        if given is not None:
-            if not -1 <= given <= 1:
-                raise PasserbyError(f"The minimum score is {given}: give a cosine, from -1 to 1.")
-            return given
-        if self.embedder.manifest.calibration is None:
-            raise PasserbyError("The model has no threshold: give --min-score, or calibrate it.")
-        return self.embedder.manifest.calibration.threshold
+        Args:
+            repair: Also erase damaged records, so that indexing their sources brings them back.
+
+        Returns:
+            What was found and what was mended.
+
+        Example:
+            >>> assert not gallery.check().faults
+        """
+        return check(self.transactions, repair)
+
+    def copy(self, path: StrPath, overwrite: bool = False) -> None:
+        """Copy a gallery's file safely, even while other programs write to it.
+
+        Args:
+            path: The new file.
+            overwrite: Replace a file that is there.
+
+        Example:
+            >>> gallery.copy("backups/monday.gallery")
+        """
+        check_output(Path(path), overwrite=overwrite, inputs=[self.name])
+        self.transactions.copy(Path(path))

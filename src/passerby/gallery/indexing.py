@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from passerby.core.errors import PasserbyError, require_extra
 from passerby.core.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_images, is_video
+from passerby.gallery.arguments import as_options
 from passerby.gallery.gallery import Gallery
 from passerby.gallery.records import Indexed
 
@@ -57,25 +58,34 @@ def plan(
 
 
 def index(
-    gallery: Gallery, sources: list[Source], detector: str | None, fps: float | None, **options: Any
+    gallery: Gallery,
+    sources: list[Source],
+    detector: str | None,
+    fps: float | None,
+    *,
+    label: str | None,
+    replace: bool,
+    **flags: bool,
 ) -> Indexed:
     report = Indexed()
     for (camera, time), alike in groupby(sources, lambda source: (source.camera, source.time)):
         if crops := [crop for source in alike for crop in source.crops]:
-            report += gallery.add(crops, camera=camera, time=time, **options)
+            report += gallery.add(crops, camera=camera, label=label, time=time, **flags)
     stems = Counter(path.stem for source in sources for path in source.footage)
-    shared: BoxSource | None = None
-    for source in sources:
-        for path in source.footage:
-            if not source.detections and shared is None:
-                from passerby.video.detector import Detector
+    if not stems:
+        return report
+    from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
 
-                shared = Detector(detector)
-            camera = source.camera
-            if camera is None and stems[path.stem] > 1:  # a folder for each camera
-                camera = f"{path.resolve().parent.name}/{path.stem}"
-            boxes = source.detections or shared
-            report += gallery.add_video(
-                path, boxes, camera=camera, time=source.time, fps=fps, **options
-            )
+    named: BoxSource | None = None
+    if detector:
+        from passerby.video.detector import Detector
+
+        named = Detector(detector)
+    for source in sources:
+        options = as_options(source.camera, label, source.time, replace=replace, **flags)
+        for path in source.footage:
+            # Videos that share a name have a folder for each camera.
+            camera = f"{path.resolve().parent.name}/{path.stem}" if stems[path.stem] > 1 else None
+            boxes = source.detections or named
+            report += index_video(gallery.transactions, path, boxes, fps, options, camera)
     return report

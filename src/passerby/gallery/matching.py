@@ -5,17 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from passerby.core.errors import PasserbyError
-from passerby.gallery.records import Scope
+from passerby.core.manifest import BUNDLED, Manifest, bundled_name, read_manifest
+from passerby.gallery.records import Scope, Sighting, sighting_fields
 from passerby.gallery.store import Store, chunks
+from passerby.gallery.stored import Entry, Settings
+from passerby.retrieval.calibration import gallery_threshold
 from passerby.retrieval.shortlist import SHORTLIST, rank
 from passerby.retrieval.similarity import Floats
 
 
-def stored_vectors(store: Store, ids: Sequence[int]) -> Floats:
-    found, vectors = store.vectors(ids)
+def stored_entries(store: Store, ids: Sequence[int]) -> dict[int, Entry]:
+    """Sightings that the caller has named, and so must be there."""
+    found = store.entries(ids, store.settings.cutoff) if ids else {}
     if missing := set(ids) - set(found):
         raise PasserbyError(f"{store.name} has no sighting {min(missing)}: it may be erased.")
-    return vectors
+    return found
+
+
+def stored_vectors(store: Store, ids: Sequence[int]) -> Floats:
+    return np.array([entry.vector for entry in stored_entries(store, ids).values()])
 
 
 def best_scores(
@@ -52,3 +60,41 @@ def alike(store: Store, ids: list[int], examples: list[Floats], floor: float) ->
         scores = (vectors @ np.stack(examples).T).max(axis=1)
         kept += [found[row] for row in np.flatnonzero(scores >= floor)]
     return kept
+
+
+def linked(entries: dict[int, Entry], threshold: float, adaptive: bool) -> list[list[Sighting]]:
+    """The sightings as people, each in order of time."""
+    from passerby.retrieval.linking import Span, link  # SciPy is slow to import
+
+    found = sorted(entries.items(), key=lambda item: (item[1].time, item[0]))
+    spans = [
+        Span(str(e.source.id), int(track[0][0]), int(track[-1][0]))
+        if (track := e.details.track)
+        else None
+        for _, e in found
+    ]
+    numbers = link(np.array([e.vector for _, e in found]), spans, threshold, adaptive=adaptive)
+    people: dict[int, list[Sighting]] = {}
+    for person, member in zip(numbers, found, strict=True):
+        people.setdefault(person, []).append(Sighting(**sighting_fields(*member)))
+    return list(people.values())
+
+
+def search_threshold(manifest: Manifest, settings: Settings) -> float | None:
+    if manifest.fingerprint != settings.fingerprint:  # a search by sighting needs no model
+        if (name := bundled_name(settings.fingerprint)) is None:
+            return None
+        manifest = read_manifest(BUNDLED / name)
+    if manifest.calibration is None:
+        return None
+    return gallery_threshold(manifest.calibration, settings.count)
+
+
+def pair_threshold(manifest: Manifest, given: float | None) -> float:
+    if given is not None:
+        if not -1 <= given <= 1:
+            raise PasserbyError(f"The minimum score is {given}: give a cosine, from -1 to 1.")
+        return given
+    if manifest.calibration is None:
+        raise PasserbyError("The model has no threshold: give --min-score, or calibrate it.")
+    return manifest.calibration.threshold

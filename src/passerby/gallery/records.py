@@ -7,23 +7,11 @@ from typing import Any, NamedTuple
 
 from passerby.core.errors import PasserbyError
 from passerby.core.times import as_datetime
-from passerby.retrieval.similarity import Floats
+from passerby.gallery.stored import Entry
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 
 LONGEST_NAME = 200  # characters in a camera or a label
-
-
-class Entry(NamedTuple):
-    """A sighting as a store holds it."""
-
-    source: str
-    camera: str | None
-    label: str | None
-    time: float
-    details: dict[str, Any]  # box, frame, end, track, and the stamp that tells a changed file
-    vector: Floats
-    thumbnail: bytes | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,25 +48,74 @@ class Scope(NamedTuple):
     """The part of a gallery that a search looks at."""
 
     cameras: tuple[str, ...] = ()
-    since: float | None = None
+    since: float | None = None  # a track is in scope if any of its span is
     until: float | None = None
+    cutoff: float | None = None  # of the retention period
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the caller says about sources. None leaves it to the file, or to an earlier call."""
+
+    camera: str | None = None
+    label: str | None = None
+    time: float | None = None
+    thumbnails: bool = True
+    restore: bool = False  # index again what was erased
+    replace: bool = False  # let a result that covers less take the place of a fuller one
 
 
 @dataclass
 class Indexed:
-    """What indexing did. `added` and `replaced` count sightings, and `unchanged` counts files."""
+    """What indexing did.
+
+    Attributes:
+        added: New sightings.
+        replaced: Sightings that gave way to others, or whose tracks were lengthened.
+        unchanged: Files that were indexed already, though they may have been touched or moved.
+        expired: Sightings, or whole videos, that are past the retention period.
+        unreadable: The cause for each file that could not be read.
+        damaged: The cause for each video that was indexed only as far as it decodes.
+        corrected: Files that were indexed already, and took a new camera, label or time.
+        erased: Sightings that were left out because they had been forgotten.
+        kept: The cause for each video whose stored tracks were kept in place of a lesser result.
+        too_old: For each file with something expired, the time that was used.
+        copies: For each file newly found to be a copy, the original's path.
+    """
 
     added: int = 0
     replaced: int = 0
     unchanged: int = 0
-    expired: int = 0  # already older than the retention period
-    unreadable: dict[str, str] = field(default_factory=dict)  # source: cause
-    damaged: dict[str, str] = field(default_factory=dict)  # videos indexed as far as they decode
+    expired: int = 0
+    unreadable: dict[str, str] = field(default_factory=dict)
+    damaged: dict[str, str] = field(default_factory=dict)
+    corrected: int = 0
+    erased: int = 0
+    kept: dict[str, str] = field(default_factory=dict)
+    too_old: dict[str, str] = field(default_factory=dict)
+    copies: dict[str, str] = field(default_factory=dict)
 
     def __add__(self, other: "Indexed") -> "Indexed":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         merged: list[Any] = [a | b if isinstance(a, dict) else a + b for a, b in pairs]
         return Indexed(*merged)
+
+
+@dataclass
+class Checked:
+    """What `Gallery.check` found.
+
+    Attributes:
+        sightings: How many sightings are sound.
+        damaged: The ids of the sightings that are damaged or missing.
+        faults: What is wrong now. It is empty if the gallery is sound.
+        mended: What was wrong, and has been put right.
+    """
+
+    sightings: int = 0
+    damaged: list[int] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    mended: list[str] = field(default_factory=list)
 
 
 class LogEntry(NamedTuple):
@@ -102,17 +139,17 @@ def checked_name(kind: str, name: object) -> str | None:
 
 
 def sighting_fields(number: int, entry: Entry) -> dict[str, Any]:
-    box, end = entry.details.get("box"), entry.details.get("end")
+    names, details = entry.names, entry.details
     return {
         "id": number,
-        "source": entry.source,
-        "camera": entry.camera,
-        "label": entry.label,
+        "source": names.path,
+        "camera": names.camera,
+        "label": names.label,
         "time": as_datetime(entry.time),
-        "end": None if end is None else as_datetime(end),
-        "leaves": entry.details.get("leaves"),
-        "frame": entry.details.get("frame"),
-        "box": box and tuple(box),
+        "end": None if details.end is None else as_datetime(entry.end),
+        "leaves": details.leaves,
+        "frame": details.frame,
+        "box": details.box and tuple(details.box),
         "thumbnail": entry.thumbnail,
-        "track": entry.details.get("track", []),
+        "track": details.track,
     }

@@ -1,8 +1,8 @@
 """Moving a gallery to another model, by embedding its sources again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 
@@ -10,59 +10,112 @@ from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.images import load_crop
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import log, track
-from passerby.gallery.crops import file_stamp
-from passerby.gallery.records import Entry, Scope
+from passerby.gallery.erasure import note_erasure
+from passerby.gallery.originals import locate, track_vectors
+from passerby.gallery.records import Scope
 from passerby.gallery.store import chunks
+from passerby.gallery.stored import Entry
 from passerby.gallery.transactions import Transactions
 from passerby.retrieval.similarity import Floats
 
 
-def reindex(transactions: Transactions) -> int:
+def reindex(transactions: Transactions, allow_thumbnails: Callable[[int], bool]) -> int:
     """All or nothing. Ids, names and times stay; the gallery stays usable until the last step."""
     embedder, store = transactions.embedder, transactions.store
-    with transactions.reading():
+    with transactions.reading() as settings:
         ids = store.select(Scope())
+        model, last_id = settings.fingerprint, settings.last_id
+    same_model = model == embedder.manifest.fingerprint
+    rows = {number: row for row, number in enumerate(ids)}
+    vectors, done = np.empty((len(ids), embedder.dimensions), np.float32), np.zeros(len(ids), bool)
 
-    def entries() -> Iterator[tuple[int, Entry]]:
-        for chunk in chunks(ids):
-            with transactions.reading():
-                found = store.entries(chunk)
-            yield from found.items()
+    def fill(results: Iterator[tuple[int, Floats]], total: int) -> None:
+        for number, vector in track(results, "Embedding", total):
+            vectors[rows[number]], done[rows[number]] = vector, True
 
-    def embed(numbered: tuple[int, Entry]) -> tuple[int, Floats, bool]:
-        number, entry = numbered
+    fill(_from_sources(transactions, ids, same_model), len(ids))
+    rest = [ids[row] for row in np.flatnonzero(~done)]
+    if rest and same_model:
+        log.info(f"{len(rest):,} sightings cannot be read from their sources: kept their vectors.")
+    elif rest:
+        _check_thumbnails(transactions, rest, allow_thumbnails)
+        entries = _entries(transactions, rest)
         size = embedder.manifest.input_size
-        with suppress(OSError, UnreadableImageError):
-            if "frame" not in entry.details and file_stamp(
-                Path(entry.source).stat()
-            ) == entry.details.get("stamp"):
-                return number, embedder.embed_crop(load_crop(entry.source, size)), False
-        if entry.thumbnail is None:
-            raise PasserbyError(
-                f"Sighting {number} has no thumbnail, and its source {entry.source} is gone, has "
-                "changed or is not a crop: restore it or forget the sighting. Nothing was changed."
-            )
-        return number, embedder.embed_crop(load_crop(entry.thumbnail, size)), True
 
-    rows: dict[int, int] = {}
-    vectors = np.empty((len(ids), embedder.dimensions), np.float32)
-    from_thumbnails = 0
-    results = ordered_map(embed, entries(), embedder.workers)
-    for row, (number, vector, from_thumbnail) in enumerate(track(results, "Embedding", len(ids))):
-        rows[number], vectors[row] = row, vector
-        from_thumbnails += from_thumbnail
+        def from_thumbnail(item: tuple[int, Entry]) -> tuple[int, Floats]:
+            return item[0], embedder.embed_crop(load_crop(item[1].thumbnail or b"", size))
 
-    with transactions.writing():
-        present = store.select(Scope())
-        if not rows.keys() >= set(present):
+        fill(ordered_map(from_thumbnail, entries, embedder.workers), len(rest))
+        log.warning(f"{len(rest):,} sightings cannot be read from their sources: used thumbnails.")
+
+    with transactions.writing() as settings:
+        if (settings.fingerprint, settings.last_id) != (model, last_id):
             raise PasserbyError(
                 "Sightings were added meanwhile: stop the indexing and run this again."
             )
-        store.replace_vectors(present, vectors[[rows[number] for number in present]])
-        transactions.adopt_model()
-        transactions.note_erasure("reindex", len(present))
-    if from_thumbnails:
-        log.info(
-            f"{from_thumbnails:,} sightings have no unchanged crop file: used their thumbnails."
-        )
+        present = store.select(Scope())
+        settings.fingerprint = embedder.manifest.fingerprint
+        settings.dimensions = embedder.dimensions
+        with store.rebuilding():
+            for chunk in chunks(present):
+                store.put(
+                    {
+                        n: entry._replace(vector=vectors[rows[n]]) if done[rows[n]] else entry
+                        for n, entry in store.entries(chunk).items()
+                    }
+                )
+        note_erasure(store, "reindex", len(present))
     return len(present)
+
+
+def _entries(transactions: Transactions, ids: list[int]) -> Iterator[tuple[int, Entry]]:
+    for chunk in chunks(ids):
+        with transactions.reading():
+            found = transactions.store.entries(chunk)
+        yield from found.items()
+
+
+def _from_sources(
+    transactions: Transactions, ids: list[int], same_model: bool
+) -> Iterator[tuple[int, Floats]]:
+    embedder, footage = transactions.embedder, dict[int, list[int]]()
+
+    def crops() -> Iterator[tuple[int, Entry]]:
+        for number, entry in _entries(transactions, ids):
+            if not entry.details.track:
+                yield number, entry
+            # The crops behind a vector from format 1 are unknown, and others may be worse.
+            elif entry.details.shots or not same_model:
+                footage.setdefault(entry.source.id, []).append(number)
+
+    def embed(item: tuple[int, Entry]) -> list[tuple[int, Floats]]:
+        with suppress(UnreadableImageError):
+            if path := locate(transactions.secret, item[1]):
+                return [
+                    (item[0], embedder.embed_crop(load_crop(path, embedder.manifest.input_size)))
+                ]
+        return []
+
+    yield from chain.from_iterable(ordered_map(embed, crops(), embedder.workers))
+    for numbers in footage.values():
+        entries = dict(_entries(transactions, numbers))
+        with suppress(UnreadableImageError):
+            if entries and (path := locate(transactions.secret, next(iter(entries.values())))):
+                yield from track_vectors(embedder, path, entries)
+
+
+def _check_thumbnails(
+    transactions: Transactions, ids: list[int], allow: Callable[[int], bool]
+) -> None:
+    for number, entry in _entries(transactions, ids):
+        if entry.thumbnail is None:
+            raise PasserbyError(
+                f"Sighting {number} has no thumbnail, and its source {entry.names.path} is gone or "
+                "has changed: restore it, index it at its new path, or forget the sighting. "
+                "Nothing was changed."
+            )
+    if not allow(len(ids)):
+        raise PasserbyError(
+            f"The sources of {len(ids):,} sighting(s) are gone or have changed, and their "
+            "thumbnails give worse vectors: restore the files, or give --yes. Nothing was changed."
+        )

@@ -1,229 +1,138 @@
 """A gallery in one SQLite file.
 
 `secure_delete` zeroes a deleted row, but not the copies that it left when SQLite moved it between
-pages, which deleting its neighbours causes. So names and contents have tables where no row ever
-moves: rows are only appended, and are erased by overwriting them with zeros of the same length.
+pages, which deleting its neighbours causes. So records have tables where no row ever moves: rows
+are only appended, and are erased by overwriting them with zeros of the same length.
+
+A damaged b-tree can hide rows without an error. The search index lists every sighting under a
+checksum, so it answers which sightings there are.
 """
 
 import sqlite3
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from passerby.core.errors import PasserbyError, StorageError
-from passerby.gallery import int8_index
-from passerby.gallery.records import Entry, Scope
+from passerby.core.files import replacing
+from passerby.gallery import int8_index, sqlite_file
+from passerby.gallery.checksums import Damage
+from passerby.gallery.records import Scope
 from passerby.gallery.store import (
     SHARED_INDEXES,
     SHARED_TABLES,
+    LogRow,
     Row,
     Store,
     chunks,
-    marks,
     pack,
-    source_key,
+    places,
 )
+from passerby.gallery.stored import Entry
 from passerby.retrieval.similarity import Floats
 
-APPLICATION_ID = int.from_bytes(b"PsBy")
-WAIT_SECONDS = 60
-APPEND_ONLY = {
-    "passerby_names": ("source", "camera", "label"),
-    "passerby_contents": ("details", "vector", "thumbnail"),
+RECORDS = {
+    "sightings": ("vector", "details", "thumbnail"),
+    "sources": ("body",),
+    "cameras": ("body",),
 }
+TABLES = (
+    """CREATE TABLE passerby_sightings
+        (id INTEGER PRIMARY KEY, record INTEGER NOT NULL, source INTEGER, counted REAL)""",
+    "CREATE TABLE passerby_sources (id INTEGER PRIMARY KEY, record INTEGER NOT NULL)",
+    "CREATE TABLE passerby_cameras (id INTEGER PRIMARY KEY, record INTEGER NOT NULL)",
+    "CREATE TABLE passerby_keys (key, source, PRIMARY KEY (key, source)) WITHOUT ROWID",
+)
 SPARE_CANDIDATES = 40  # beyond twice the number asked for, to absorb 8-bit rounding
+SPARE_BLANK_ROWS = 100  # a small gallery is not rewritten for each erasure
 ADVICE = {
     sqlite3.SQLITE_BUSY: "another process is using it; try again when that ends",
     sqlite3.SQLITE_FULL: "the disk is full; free some space and run the command again",
     sqlite3.SQLITE_IOERR: "a write or read failed; check for a full disk and run the command again",
     sqlite3.SQLITE_NOTADB: "it is not a passerby gallery; check the path",
-    sqlite3.SQLITE_CORRUPT: "it is damaged; restore it from a backup",
+    sqlite3.SQLITE_CORRUPT: "it is damaged, or was copied while in use; restore it from a backup",
     sqlite3.SQLITE_CANTOPEN: "it cannot be opened; check its path and permissions",
     sqlite3.SQLITE_READONLY: "it is read-only; check its and its folder's permissions",
 }
 
 
 class SqliteStore(Store):
-    NAMES = "passerby_sightings JOIN passerby_names USING (id)"
-    ROWS = f"{NAMES} JOIN passerby_contents USING (id)"
+    FORMAT1_TABLES = ("sightings", "names", "contents")
 
     def __init__(self, path: Path, create: bool) -> None:
+        sqlite_file.check_version()
         self.name = str(path)
         if not path.exists():
             if not create:
                 raise PasserbyError(f"{path} does not exist: make it with `passerby index`.")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(0o600)  # the journal files take this mode too
-        self._path = path.absolute()
+        self._path = path.resolve()
+        self.read_only = not sqlite_file.is_writable(self._path)
+        self._watched: object = None  # the file's state, while a read-only view may go stale
         with self._explained():
-            try:
-                self._connect("NORMAL")
-            except sqlite3.OperationalError as error:
-                if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
-                    raise
-                self._connect("EXCLUSIVE")  # needs no shared-memory file, so works on a full disk
-        self._index = int8_index.Int8Index(self._connection)
+            self._connect()
 
-    def _connect(self, locking: str) -> None:
-        self._connection = sqlite3.connect(
-            self._path, WAIT_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        try:
-            self._connection.executescript(
-                f"""PRAGMA locking_mode = {locking}; PRAGMA trusted_schema = OFF;
-                PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY"""
-            )
-            if not self.exists():
-                self._path.chmod(0o600)
-                self._connection.execute("PRAGMA page_size = 16384")
-                self._use_write_ahead_log()
-        except BaseException:
-            self._connection.close()
-            raise
+    def _connect(self) -> None:
+        if self.read_only:
+            self._watched = sqlite_file.state(self._path)
+        connect = sqlite_file.connect_read_only if self.read_only else sqlite_file.connect
+        self._use(connect(self._path))
 
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for this lock, and two processes may create one gallery at once."""
-        deadline = time.monotonic() + WAIT_SECONDS
-        while True:
-            try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+    def _use(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._index = int8_index.Int8Index(connection, lambda: self.settings)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except Damage as damage:
+            raise self.damaged(damage) from None
+        except UnicodeDecodeError as error:  # SQLite's message quotes the damaged bytes
+            raise self.damaged("its list of tables is unreadable") from error
         except sqlite3.Error as error:
-            cause = ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, error)
-            raise StorageError(f"{self.name}: {cause}.") from error
+            if cause := ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+                raise StorageError(f"{self.name}: {cause}.") from error
+            raise self.damaged(ascii(str(error))[1:80].rstrip("'\"")) from error
 
     @contextmanager
     def _transaction(self, kind: str) -> Iterator[None]:
-        with self._explained(), self._connection:
-            self._connection.execute(f"BEGIN {kind}")
-            yield
+        with self._explained():
+            if self._watched and self._watched != sqlite_file.state(self._path):
+                self.close()
+                self._connect()
+            with self._connection:
+                self._connection.execute(f"BEGIN {kind}")
+                yield
 
     def reading(self) -> AbstractContextManager[None]:
         return self._transaction("DEFERRED")
 
-    def writing(self) -> AbstractContextManager[None]:
-        return self._transaction("IMMEDIATE")
-
-    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        return self._connection.execute(sql, values).fetchall()
-
-    def exists(self) -> bool:
-        [(application, tables)] = self.query(
-            "SELECT application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id"
-        )
-        if tables and application != APPLICATION_ID:
-            raise PasserbyError(f"{self.name} is another program's database: check the path.")
-        return bool(tables)
-
-    def create(self, dimensions: int) -> None:
-        for statement in (
-            f"PRAGMA application_id = {APPLICATION_ID}",
-            *SHARED_TABLES,
-            """CREATE TABLE passerby_sightings (id INTEGER PRIMARY KEY AUTOINCREMENT,
-                source_key INTEGER NOT NULL, time REAL NOT NULL)""",
-            *SHARED_INDEXES,
-            *(_append_only(table, columns) for table, columns in APPEND_ONLY.items()),
-            int8_index.TABLE,
-        ):
-            self.query(statement)
-        self.set(blank_rows=0)
-
-    def insert(self, entries: Sequence[Entry]) -> list[int]:
-        used = self.query("SELECT seq FROM sqlite_sequence WHERE name = 'passerby_sightings'")
-        first = used[0][0] + 1 if used else 1
-        rows = list(enumerate(entries, start=first))
-        many = self._connection.executemany
-        many(
-            "INSERT INTO passerby_sightings VALUES (?, ?, ?)",
-            ((number, source_key(entry.source), entry.time) for number, entry in rows),
-        )
-        many(
-            "INSERT INTO passerby_names VALUES (?, ?, ?, ?)",
-            ((number, entry.source, entry.camera, entry.label) for number, entry in rows),
-        )
-        many(
-            "INSERT INTO passerby_contents VALUES (?, ?, ?, ?)",
-            ((number, *pack(entry)) for number, entry in rows),
-        )
-        ids = [number for number, _ in rows]
-        self._index.append(ids, entries)
-        return ids
-
-    def delete(self, ids: Sequence[int]) -> int:
-        deleted = 0
-        for chunk in chunks(ids):
-            among = f"WHERE id IN ({marks(chunk)})"
-            deleted += self._connection.execute(
-                f"DELETE FROM passerby_sightings {among}", chunk
-            ).rowcount
-            for table, columns in APPEND_ONLY.items():
-                zeros = ", ".join(f"{c} = zeroblob(length(CAST({c} AS BLOB)))" for c in columns)
-                self.query(f"UPDATE {table} SET {zeros} {among}", chunk)
-        self._index.remove(ids)
-        self.set(blank_rows=self.settings()["blank_rows"] + deleted)
-        return deleted
-
-    def scrub(self) -> None:
-        # Dropping blank rows only saves space, so a full disk must not fail the erasure.
-        with suppress(StorageError), self.writing():
-            settings = self.settings()
-            if settings["blank_rows"] > settings["count"]:
-                self._rewrite()
-                self.set(blank_rows=0)
-        with self._explained():
-            [(blocked, _, _)] = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
-        if blocked:
-            raise StorageError(
-                f"{self.name}: the sightings are erased, but another program's open read keeps "
-                "their bytes in the journal. Close it; the next passerby command clears them."
-            )
-
-    def _rewrite(self, vector: str = "vector") -> None:
-        """Copy the live rows to new tables. The old tables' pages are zeroed as they are freed."""
-        for table, columns in APPEND_ONLY.items():
-            values = ", ".join(vector if column == "vector" else column for column in columns)
-            self.query(f"ALTER TABLE {table} RENAME TO passerby_old")
-            self.query(_append_only(table, columns))
-            self.query(
-                f"INSERT INTO {table} SELECT id, {values} "
-                "FROM passerby_sightings JOIN passerby_old USING (id) ORDER BY id"
-            )
-            self.query("DROP TABLE passerby_old")
-
-    def replace_vectors(self, ids: Sequence[int], vectors: Floats) -> None:
-        rows = dict(zip(ids, range(len(ids)), strict=True))
-        self._connection.create_function(
-            "new_vector", 1, lambda number: vectors[rows[number]].astype("<f4").tobytes()
-        )
-        self._rewrite(vector="new_vector(id)")
-        self._connection.create_function("new_vector", 1, None)
-        self.set(blank_rows=0)
-        self.query("DELETE FROM passerby_blocks")
-        for chunk in chunks(ids):
-            entries = self.entries(chunk)
-            self._index.append(list(entries), list(entries.values()))
-
-    def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
-        return self._index.nearest(vector, scope, 2 * count + SPARE_CANDIDATES)
-
-    def impatient(self, wait: float) -> AbstractContextManager[None]:
-        return self._pragma("busy_timeout", round(wait * 1000), usual=WAIT_SECONDS * 1000)
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        if self.read_only:
+            raise StorageError(f"{self.name}: {ADVICE[sqlite3.SQLITE_READONLY]}.")
+        try:
+            with self._transaction("IMMEDIATE"):
+                yield
+        except BaseException:
+            self._index.drop_cache()  # it may hold blocks that were rolled back
+            raise
+        # The commit stands if this fails. It keeps the file whole for a copy that omits the -wal.
+        with suppress(sqlite3.Error):
+            sqlite_file.use_write_ahead_log(self._connection)
+            self.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     @contextmanager
     def logging(self) -> Iterator[None]:
-        with self._pragma("synchronous", "NORMAL", usual="FULL"), self.writing():
+        with self._pragma("synchronous", "NORMAL", usual="FULL"), self._transaction("IMMEDIATE"):
             yield
+
+    def impatient(self, wait: float) -> AbstractContextManager[None]:
+        usual = sqlite_file.WAIT_SECONDS * 1000
+        return self._pragma("busy_timeout", round(wait * 1000), usual)
 
     @contextmanager
     def _pragma(self, name: str, value: object, usual: object) -> Iterator[None]:
@@ -234,10 +143,171 @@ class SqliteStore(Store):
             finally:
                 self.query(f"PRAGMA {name} = {usual}")
 
+    @contextmanager
+    def upgrading(self) -> Iterator[None]:
+        if self.read_only:  # a copy in memory is upgraded in its place
+            with self._explained():
+                self._connection.backup(memory := sqlite_file.open_uri(":memory:"))
+            self.close()
+            self._use(memory)
+            self._watched = None
+        with self._transaction("IMMEDIATE"):
+            yield
+
+    def last_format1_id(self) -> int:
+        used = self.query("SELECT seq FROM sqlite_sequence WHERE name = 'passerby_sightings'")
+        return int(used[0][0]) if used else 0
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def _many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._connection.executemany(sql, rows)
+
+    def exists(self) -> bool:
+        found = sqlite_file.holds_gallery(self._connection, self.name)
+        if not found and self.read_only and self._path.stat().st_size:
+            raise sqlite_file.lost_journal(self.name)
+        return found
+
+    def _create_tables(self) -> None:
+        if not self.query("SELECT 1 FROM sqlite_schema"):
+            self._path.chmod(0o600)
+        for statement in (
+            f"PRAGMA application_id = {sqlite_file.APPLICATION_ID}",
+            *SHARED_TABLES,
+            *TABLES,
+            *SHARED_INDEXES,
+            *map(_append_only, RECORDS),
+            int8_index.TABLE,
+        ):
+            self.query(statement)
+
+    def _joined(self, table: str) -> str:
+        return f"passerby_{table} CROSS JOIN passerby_{table}_records USING (record)"
+
+    def _put_sightings(self, entries: Mapping[int, Entry]) -> None:
+        records = self._append("sightings", {n: pack(n, entry) for n, entry in entries.items()})
+        self._many(
+            "INSERT OR REPLACE INTO passerby_sightings VALUES (?, ?, ?, ?)",
+            ((n, records[n], e.source.id, e.counted) for n, e in entries.items()),
+        )
+        self._index.put(entries)
+
+    def _put_bodies(self, table: str, bodies: Mapping[int, bytes]) -> None:
+        records = self._append(table, {number: (body,) for number, body in bodies.items()})
+        self._many(f"INSERT OR REPLACE INTO passerby_{table} VALUES (?, ?)", records.items())
+
+    def _append(self, table: str, rows: Mapping[int, Row]) -> dict[int, int]:
+        """Blank what these ids had, and return their new records' numbers."""
+        self._blank(table, list(rows))
+        [(last,)] = self.query(f"SELECT coalesce(max(record), 0) FROM passerby_{table}_records")
+        records = {number: record for record, number in enumerate(rows, start=last + 1)}
+        self._many(
+            f"INSERT INTO passerby_{table}_records VALUES (?, {places(RECORDS[table])})",
+            ((records[number], *row) for number, row in rows.items()),
+        )
+        return records
+
+    def _blank(self, table: str, ids: Sequence[int]) -> None:
+        zeros = ", ".join(f"{c} = zeroblob(length(CAST({c} AS BLOB)))" for c in RECORDS[table])
+        for chunk in chunks(ids):
+            self.settings.blank_rows += self._connection.execute(
+                f"UPDATE passerby_{table}_records SET {zeros} WHERE record IN "
+                f"(SELECT record FROM passerby_{table} WHERE id IN ({places(chunk)}))",
+                chunk,
+            ).rowcount
+
+    def _delete(self, table: str, ids: Sequence[int]) -> int:
+        self._blank(table, ids)
+        if table == "sightings":
+            self._index.remove(ids)
+        sql = f"DELETE FROM passerby_{table} WHERE id = ?"
+        return self._connection.executemany(sql, ((number,) for number in ids)).rowcount
+
+    def refile(self, entries: Mapping[int, Entry]) -> None:
+        self._many(
+            "UPDATE passerby_sightings SET source = ?, counted = ? WHERE id = ?",
+            ((entry.source.id, entry.counted, number) for number, entry in entries.items()),
+        )
+        self._index.put(entries)
+
+    @contextmanager
+    def rebuilding(self) -> Iterator[None]:
+        self._index.clear()
+        yield
+
+    def wasteful(self) -> bool:
+        live = self.settings.count + self.settings.sources
+        return self.settings.blank_rows > live + SPARE_BLANK_ROWS
+
+    def scrub(self) -> None:
+        # Dropping blank rows only saves space, so a full disk must not fail the erasure.
+        with suppress(StorageError), self.writing():
+            self.load_settings()
+            if self.wasteful():
+                self._rewrite()
+        with self._explained():
+            [(blocked, _, _)] = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        if blocked:
+            raise StorageError(
+                f"{self.name}: the sightings are erased, but another program's open read keeps "
+                "their bytes in the journal. Close it; the next passerby command clears them."
+            )
+
+    def _rewrite(self) -> None:
+        """Copy the live rows to new tables. The old tables' pages are zeroed as they are freed."""
+        for table in RECORDS:
+            self.query(f"ALTER TABLE passerby_{table}_records RENAME TO passerby_old")
+            self.query(_append_only(table))
+            self.query(
+                f"INSERT INTO passerby_{table}_records SELECT * FROM passerby_old "
+                f"WHERE record IN (SELECT record FROM passerby_{table}) ORDER BY record"
+            )
+            self.query("DROP TABLE passerby_old")
+        self.settings.blank_rows = 0
+        self.save_settings()
+
+    def select(self, scope: Scope, sources: Collection[int] | None = None) -> list[int]:
+        return self._index.select(scope, sources)
+
+    def cameras(self, cutoff: float | None) -> dict[str | None, int]:
+        counts = self._index.count_by_camera(cutoff)
+        return {entry.names.camera: counts[n] for n, entry in self.entries(list(counts)).items()}
+
+    def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
+        return self._index.nearest(vector, scope, 2 * count + SPARE_CANDIDATES)
+
+    def _confirm_absent(self, ids: Collection[int]) -> None:
+        if listed := self._index.listed(ids):
+            raise Damage(f"sighting {listed[0]} is missing")
+
+    def is_filed(self, entries: Mapping[int, Entry]) -> bool:
+        rows = self._where_in("id, source, counted", "passerby_sightings", "id", list(entries))
+        expected = {(n, entry.source.id, entry.counted) for n, entry in entries.items()}
+        return set(rows) == expected and self._index.agrees(entries)
+
+    def read_log(self) -> list[LogRow]:
+        if self.query("PRAGMA quick_check(passerby_log)") != [("ok",)]:
+            raise Damage("its log is broken")
+        return super().read_log()
+
+    def structural_faults(self) -> list[str]:
+        rows = self.query("PRAGMA integrity_check(5)")
+        return [" ".join(str(fault).split()) for (fault,) in rows if fault != "ok"]
+
+    def copy(self, path: Path) -> None:
+        with self._explained(), replacing(path) as partial:
+            partial.unlink(missing_ok=True)
+            partial.touch(0o600)
+            with closing(sqlite_file.open_uri(partial.resolve().as_uri())) as target:
+                self._connection.backup(target)
+
     def close(self) -> None:
         self._index.close()
         self._connection.close()
 
 
-def _append_only(table: str, columns: tuple[str, ...]) -> str:
-    return f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, {', '.join(columns)})"
+def _append_only(table: str) -> str:
+    columns = ", ".join(RECORDS[table])
+    return f"CREATE TABLE passerby_{table}_records (record INTEGER PRIMARY KEY, {columns})"

@@ -1,44 +1,47 @@
-"""The SQL that both databases share. Each adds its own storage and nearest-neighbour search."""
+"""The SQL that both databases share. Each adds its own storage and nearest-neighbour search.
 
-import json
-import os
+Sightings, sources, settings and the log are sealed records, and are checked whenever they are
+read. The columns beside them, the keys and the search index are derived, and can be rebuilt.
+"""
+
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from passerby.gallery.records import Entry, Scope
+from passerby.core.errors import PasserbyError, StorageError
+from passerby.gallery.checksums import Damage, sealed, unsealed
+from passerby.gallery.records import Scope
+from passerby.gallery.stored import FORMAT_VERSION, Details, Entry, Settings, Source
 from passerby.retrieval.similarity import Floats
 
-FORMAT_VERSION = 1
 CHUNK = 500  # ids in one statement
 
 SHARED_TABLES = (
     "CREATE TABLE passerby_settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    """CREATE TABLE passerby_log (
-        time DOUBLE PRECISION NOT NULL, action TEXT NOT NULL, sightings BIGINT NOT NULL)""",
-    # How far each video is indexed. It holds hashes, and no name.
-    """CREATE TABLE passerby_videos (key TEXT PRIMARY KEY, source_key BIGINT,
-        version TEXT NOT NULL, names TEXT NOT NULL, next BIGINT NOT NULL)""",
+    """CREATE TABLE passerby_log (time DOUBLE PRECISION NOT NULL, action TEXT NOT NULL,
+        sightings BIGINT NOT NULL, checksum BIGINT NOT NULL)""",
 )
 SHARED_INDEXES = (
-    "CREATE INDEX passerby_by_source ON passerby_sightings (source_key)",
-    "CREATE INDEX passerby_by_time ON passerby_sightings (time)",
+    "CREATE INDEX passerby_by_source ON passerby_sightings (source, id)",
+    "CREATE INDEX passerby_by_age ON passerby_sightings (counted)",
 )
 
 Row = tuple[Any, ...]
 LogRow = tuple[float, str, int]
 
+encode = msgspec.msgpack.encode
+_source = msgspec.msgpack.Decoder(Source).decode
+_details = msgspec.msgpack.Decoder(Details).decode
+_settings = msgspec.json.Decoder(Settings).decode
 
-def source_key(source: str) -> int:
-    """Indexed in place of the name, so that no index holds a name."""
-    return zlib.crc32(source.encode())
 
-
-def marks(values: Sequence[object]) -> str:
+def places(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
@@ -46,24 +49,16 @@ def chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (values[start : start + CHUNK] for start in range(0, len(values), CHUNK))
 
 
-def pack(entry: Entry) -> tuple[str, bytes, bytes | None]:
-    return json.dumps(entry.details), entry.vector.astype("<f4").tobytes(), entry.thumbnail
-
-
-def scope_conditions(scope: Scope) -> tuple[list[str], list[Any]]:
-    conditions: list[str] = [f"camera IN ({marks(scope.cameras)})"] if scope.cameras else []
-    values: list[Any] = [*scope.cameras]
-    for comparison, bound in (("time >= ?", scope.since), ("time <= ?", scope.until)):
-        if bound is not None:
-            conditions.append(comparison)
-            values.append(bound)
-    return conditions, values
+def pack(number: int, entry: Entry) -> tuple[bytes, bytes, bytes | None]:
+    vector = sealed(number, entry.vector.astype("<f4").tobytes())
+    return vector, sealed(number, encode(entry.details), entry.thumbnail), entry.thumbnail
 
 
 class Store(ABC):
     name: str  # safe to print: no password
-    NAMES: str  # a FROM clause with id, source_key, time, source, camera and label
-    ROWS: str  # the same with details, vector and thumbnail
+    read_only = False
+    settings: Settings  # as of the open transaction, once `load_settings` has run
+    FORMAT1_TABLES: tuple[str, ...]  # those that hold the old sightings' columns
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
@@ -77,118 +72,293 @@ class Store(ABC):
         """One durable transaction. Writers take turns."""
 
     @abstractmethod
-    def create(self, dimensions: int) -> None: ...
-
-    @abstractmethod
-    def exists(self) -> bool: ...
-
-    @abstractmethod
-    def insert(self, entries: Sequence[Entry]) -> list[int]: ...
-
-    @abstractmethod
-    def delete(self, ids: Sequence[int]) -> int:
-        """Remove those that exist, and return how many did."""
-
-    @abstractmethod
-    def scrub(self) -> None:
-        """Clear what deleted sightings left behind. Runs outside any transaction."""
-
-    @abstractmethod
-    def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
-        """Candidates among which the best `count` are, to be scored exactly."""
-
-    @abstractmethod
-    def replace_vectors(self, ids: Sequence[int], vectors: Floats) -> None:
-        """Give every sighting a new vector, which may be of another length."""
+    def logging(self) -> AbstractContextManager[None]:
+        """A transaction for log rows. It is not flushed: that would take longer than a search."""
 
     @abstractmethod
     def impatient(self, wait: float) -> AbstractContextManager[None]:
         """Inside, a write fails once it has waited this many seconds for another writer."""
 
     @abstractmethod
-    def logging(self) -> AbstractContextManager[None]:
-        """A transaction for log rows. It is not flushed: that would take longer than a search."""
+    def upgrading(self) -> AbstractContextManager[None]:
+        """The one transaction in which format 1 becomes format 2."""
+
+    @abstractmethod
+    def last_format1_id(self) -> int: ...
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Clear what erased records left behind. Runs outside any transaction."""
+
+    @abstractmethod
+    def select(self, scope: Scope, sources: Collection[int] | None = None) -> list[int]:
+        """The ids in this scope, in order."""
+
+    @abstractmethod
+    def cameras(self, cutoff: float | None) -> dict[str | None, int]: ...
+
+    @abstractmethod
+    def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
+        """Candidates among which the best `count` are, to be scored exactly."""
+
+    @abstractmethod
+    def refile(self, entries: Mapping[int, Entry]) -> None:
+        """Derive again what these sightings are found by, as after a change to their source."""
+
+    @abstractmethod
+    def rebuilding(self) -> AbstractContextManager[None]:
+        """Empty the search index, for `settings.dimensions`. Put or refile everything inside."""
+
+    @abstractmethod
+    def is_filed(self, entries: Mapping[int, Entry]) -> bool:
+        """Whether what is derived from these sightings agrees with them."""
+
+    @abstractmethod
+    def structural_faults(self) -> list[str]: ...
+
+    @abstractmethod
+    def copy(self, path: Path) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def settings(self) -> dict[str, Any]:
-        rows = self.query("SELECT key, value FROM passerby_settings")
-        return {key: json.loads(value) for key, value in rows}
+    @abstractmethod
+    def _create_tables(self) -> None: ...
 
-    def set(self, **settings: Any) -> None:
-        for key, value in settings.items():
-            self.query(
-                "INSERT INTO passerby_settings VALUES (?, ?) "
-                "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-                (key, json.dumps(value)),
+    @abstractmethod
+    def _joined(self, table: str) -> str:
+        """A FROM clause with the table's records."""
+
+    @abstractmethod
+    def _put_sightings(self, entries: Mapping[int, Entry]) -> None: ...
+
+    @abstractmethod
+    def _put_bodies(self, table: str, bodies: Mapping[int, bytes]) -> None: ...
+
+    @abstractmethod
+    def _delete(self, table: str, ids: Sequence[int]) -> int:
+        """Remove those that exist, and return how many did."""
+
+    @abstractmethod
+    def _many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    @abstractmethod
+    def _confirm_absent(self, ids: Collection[int]) -> None:
+        """Raise `Damage` if any of these sightings, whose rows were not found, should be there."""
+
+    def wasteful(self) -> bool:
+        """Whether `scrub` would free much space."""
+        return False
+
+    def damaged(self, damage: object) -> StorageError:
+        return StorageError(
+            f"{self.name} is damaged ({damage}): run `passerby check`, or restore it from a backup."
+        )
+
+    def create(self, settings: Settings) -> None:
+        self.settings = settings
+        self._create_tables()
+        self._set({"format_version": str(FORMAT_VERSION)})
+        self.save_settings()
+
+    def version(self) -> int:
+        rows = self.query("SELECT value FROM passerby_settings WHERE key = 'format_version'")
+        if not rows or not str(rows[0][0]).isdecimal():
+            raise Damage("it has no format number")
+        return int(rows[0][0])
+
+    def load_settings(self) -> Settings:
+        rows: dict[str, str] = dict(self.query("SELECT key, value FROM passerby_settings"))
+        if (version := rows.get("format_version")) != str(FORMAT_VERSION):
+            if self.version() < FORMAT_VERSION:
+                raise Damage("its format number is wrong")
+            raise PasserbyError(
+                f"{self.name} has format {version}, from a newer release: upgrade passerby."
             )
+        text = str(rows.get("settings")).encode()
+        if rows.get("checksum") != str(zlib.crc32(text)):
+            raise Damage("its settings fail their checksum")
+        self.settings = _settings(text)
+        return self.settings
+
+    def save_settings(self) -> None:
+        text = msgspec.json.encode(self.settings)
+        self._set({"settings": text.decode(), "checksum": str(zlib.crc32(text))})
+
+    def _set(self, values: Mapping[str, str]) -> None:
+        self._many(
+            "INSERT INTO passerby_settings VALUES (?, ?) "
+            "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            values.items(),
+        )
 
     def log(self, rows: Iterable[LogRow]) -> None:
-        for row in rows:
-            self.query("INSERT INTO passerby_log VALUES (?, ?, ?)", row)
+        sql = "INSERT INTO passerby_log VALUES (?, ?, ?, ?)"
+        self._many(sql, ((*row, zlib.crc32(encode(row))) for row in rows))
 
-    def drop_emptied_videos(self) -> None:
-        self.query(
-            "DELETE FROM passerby_videos WHERE source_key IS NOT NULL AND NOT EXISTS (SELECT 1 "
-            "FROM passerby_sightings s WHERE s.source_key = passerby_videos.source_key)"
-        )
+    def read_log(self) -> list[LogRow]:
+        rows = self.query("SELECT time, action, sightings, checksum FROM passerby_log")
+        if any(row[3] != zlib.crc32(encode(row[:3])) for row in rows):
+            raise Damage("its log fails its checksum")
+        return sorted((row[:3] for row in rows), key=lambda row: row[0])
 
-    def older_than(self, cutoff: float) -> list[int]:
-        return [
-            i for (i,) in self.query("SELECT id FROM passerby_sightings WHERE time < ?", [cutoff])
-        ]
+    def drop_damaged_log(self) -> None:
+        rows = self.query("SELECT time, action, sightings, checksum FROM passerby_log")
+        self.query("DELETE FROM passerby_log")
+        self.log(row[:3] for row in rows if row[3] == zlib.crc32(encode(row[:3])))
 
-    def select(
-        self, scope: Scope, label: str | None = None, source: str | None = None
-    ) -> list[int]:
-        """`source` matches itself and, as a folder, everything below it."""
-        conditions, values = scope_conditions(scope)
-        if label is not None:
-            conditions.append("label = ?")
-            values.append(label)
-        if source is not None:
-            folder = source.removesuffix(os.sep) + os.sep
-            conditions.append("(source = ? OR substr(source, 1, ?) = ?)")
-            values += [source, len(folder), folder]
-        where = " AND ".join(conditions) or "TRUE"
-        return sorted(
-            i for (i,) in self.query(f"SELECT id FROM {self.NAMES} WHERE {where}", values)
-        )
+    def insert(self, entries: Sequence[Entry]) -> list[int]:
+        """Store new sightings, whose sources are stored, and return their ids."""
+        first = self.settings.last_id + 1
+        self.settings.last_id += len(entries)
+        self.settings.count += len(entries)
+        self.put(numbered := dict(enumerate(entries, start=first)))
+        return list(numbered)
 
-    def of_sources(self, sources: Sequence[str]) -> list[tuple[int, str]]:
-        wanted = set(sources)
-        rows = self._where_in("id, source", self.NAMES, "source_key", [*map(source_key, wanted)])
-        return [(number, source) for number, source in rows if source in wanted]
+    def put(self, entries: Mapping[int, Entry]) -> None:
+        """Store sightings under ids that are theirs already."""
+        for entry in entries.values():
+            entry.details.source = entry.source.id
+        if entries:
+            self._put_sightings(entries)
 
-    def entries(self, ids: Sequence[int]) -> dict[int, Entry]:
-        columns = "id, source, camera, label, time, details, vector, thumbnail"
-        return {
+    def delete(self, ids: Sequence[int]) -> int:
+        deleted = self._delete("sightings", ids)
+        self.settings.count -= deleted
+        return deleted
+
+    def entries(self, ids: Sequence[int], cutoff: float | None = None) -> dict[int, Entry]:
+        """Those that exist and are not past the cutoff, by id."""
+        rows = self._sightings("vector, details, thumbnail", ids)
+        details = {n: _details(unsealed("sighting", n, d, picture)) for n, _, d, picture in rows}
+        sources = self.sources([d.source for d in details.values()])
+        if any(source.names is None for source in sources.values()):
+            raise Damage("a sighting's source is erased")
+        found = {
             number: Entry(
-                source,
-                camera,
-                label,
-                time,
-                json.loads(details),
-                np.frombuffer(vector, "<f4"),
+                sources[details[number].source],
+                details[number],
+                np.frombuffer(unsealed("sighting", number, vector), "<f4"),
                 thumbnail,
             )
-            for number, source, camera, label, time, details, vector, thumbnail in self._where_in(
-                columns, self.ROWS, "id", ids
-            )
+            for number, vector, _, thumbnail in rows
         }
+        return found if cutoff is None else {n: e for n, e in found.items() if e.counted >= cutoff}
 
     def vectors(self, ids: Sequence[int]) -> tuple[list[int], Floats]:
         """The ids that exist, and their vectors."""
-        rows = sorted(self._where_in("id, vector", self.ROWS, "id", ids))
-        values = np.frombuffer(b"".join(vector for _, vector in rows), "<f4")
-        return [number for number, _ in rows], values.reshape(len(rows), -1 if rows else 0)
+        rows = self._sightings("vector", ids)
+        values = np.frombuffer(b"".join([unsealed("sighting", n, v) for n, v in rows]), "<f4")
+        return [number for number, _ in rows], values.reshape(len(rows), self.settings.dimensions)
+
+    def _sightings(self, columns: str, ids: Sequence[int]) -> list[Row]:
+        rows = self._where_in(f"id, {columns}", self._joined("sightings"), "id", ids)
+        wanted, found = set(ids), {row[0] for row in rows}
+        if len(found) != len(rows) or not found <= wanted:
+            raise Damage("its sightings are out of order")
+        if found != wanted:
+            self._confirm_absent(wanted - found)
+        return sorted(rows)
+
+    def ids(self, table: str) -> list[int]:
+        """Of every row of "sightings" or "sources", sound or not."""
+        return [n for (n,) in self.query(f"SELECT id FROM passerby_{table} ORDER BY id")]
+
+    def older_than(self, cutoff: float, limit: int = 2**62) -> list[int]:
+        sql = "SELECT id FROM passerby_sightings WHERE counted < ? LIMIT ?"
+        return [number for (number,) in self.query(sql, [cutoff, limit])]
+
+    def of_source(self, source: int, after: int = 0) -> list[int]:
+        sql = "SELECT id FROM passerby_sightings WHERE source = ? AND id > ? ORDER BY id"
+        return [number for (number,) in self.query(sql, [source, after])]
+
+    def of_sources(self, sources: Sequence[int]) -> list[int]:
+        return [n for (n,) in self._where_in("id", "passerby_sightings", "source", sources)]
+
+    def occupied(self, sources: Sequence[int]) -> set[int]:
+        """Those of the sources that have a sighting."""
+        rows = self._where_in("DISTINCT source", "passerby_sightings", "source", sources)
+        return {source for (source,) in rows}
+
+    def sources(self, ids: Sequence[int]) -> dict[int, Source]:
+        """Sources that are known to exist."""
+        rows = self._where_in("id, body", self._joined("sources"), "id", ids)
+        found = {number: _source(unsealed("source", number, body)) for number, body in rows}
+        if found.keys() != set(ids):
+            raise Damage("a source is missing")
+        return found
+
+    def sources_by_key(self, keys: Sequence[int]) -> dict[int, Source]:
+        rows = self._where_in("source", "passerby_keys", "key", keys)
+        return self.sources([source for (source,) in rows])
+
+    def all_sources(self) -> Iterator[Source]:
+        sql = f"SELECT id, body FROM {self._joined('sources')} WHERE id > ? ORDER BY id LIMIT 5000"
+        last = count = 0
+        while rows := self.query(sql, [last]):
+            for number, body in rows:
+                source = _source(unsealed("source", number, body))
+                if number <= last:
+                    raise Damage("its sources are out of order")
+                last, count = number, count + 1
+                yield source
+        if count != self.settings.sources:
+            raise Damage("a source is missing")
+
+    def put_sources(self, sources: Collection[Source]) -> None:
+        """Store new and changed sources. New ones are given their ids."""
+        self._drop_keys([source.id for source in sources if source.id])
+        for source in sources:
+            if not source.id:
+                self.settings.sources += 1
+                source.id = self.settings.last_source = self.settings.last_source + 1
+        self._put_bodies("sources", {s.id: sealed(s.id, encode(s)) for s in sources})
+        self._add_keys(sources)
+
+    def delete_sources(self, ids: Sequence[int], readable: bool = True) -> None:
+        """The keys of sources that cannot be read stay until `rebuild_keys`."""
+        if readable:
+            self._drop_keys(ids)
+        self.settings.sources -= self._delete("sources", ids)
+
+    def rebuild_keys(self) -> None:
+        self.query("DELETE FROM passerby_keys")
+        for chunk in chunks(self.ids("sources")):
+            self._add_keys(self.sources(chunk).values())
+
+    def keys(self) -> list[Row]:
+        return self.query("SELECT key, source FROM passerby_keys")
+
+    def _add_keys(self, sources: Collection[Source]) -> None:
+        self._many("INSERT INTO passerby_keys VALUES (?, ?)", sorted(_keys(sources)))
+
+    def _drop_keys(self, ids: Sequence[int]) -> None:
+        sql = "DELETE FROM passerby_keys WHERE key = ? AND source = ?"
+        self._many(sql, _keys(self.sources(ids).values()))
+
+    def renames(self) -> dict[str, str]:
+        """The names that users gave to inferred cameras."""
+        if not self.settings.renamed:
+            return {}
+        [(body,)] = self.query(f"SELECT body FROM {self._joined('cameras')}") or [(None,)]
+        return msgspec.msgpack.decode(unsealed("camera record", 0, body), type=dict[str, str])
+
+    def put_renames(self, renames: Mapping[str, str]) -> None:
+        self.settings.renamed = True
+        self._put_bodies("cameras", {0: sealed(0, encode(renames))})
 
     def _where_in(self, columns: str, table: str, key: str, values: Sequence[int]) -> list[Row]:
         return [
             row
             for chunk in chunks(sorted(set(values)))
             for row in self.query(
-                f"SELECT {columns} FROM {table} WHERE {key} IN ({marks(chunk)})", chunk
+                f"SELECT {columns} FROM {table} WHERE {key} IN ({places(chunk)})", chunk
             )
         ]
+
+
+def _keys(sources: Iterable[Source]) -> set[tuple[int, int]]:
+    return {(key, source.id) for source in sources for key in source.keys}

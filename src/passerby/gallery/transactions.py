@@ -1,23 +1,23 @@
 """The rules that hold in every store: one model, retention, erasure that completes, and the log."""
 
+import secrets
 import shlex
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
-from typing import Any
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.core.files import StrPath
 from passerby.core.manifest import BUNDLED, bundled_name
 from passerby.core.progress import log
-from passerby.gallery.records import Entry
+from passerby.gallery.erasure import expire
 from passerby.gallery.sqlite import SqliteStore
-from passerby.gallery.store import FORMAT_VERSION, LogRow, Store
+from passerby.gallery.store import LogRow, Store
+from passerby.gallery.stored import Settings
 from passerby.runtime.embedder import Embedder
-
-Settings = dict[str, Any]
 
 # Seconds that a reader waits for a writer, to do its own small writes.
 LOG_WAIT_AT_CLOSE = 5.0
@@ -28,7 +28,7 @@ def _open_store(location: StrPath, create: bool) -> Store:
     if str(location).startswith(("postgresql://", "postgres://")):
         from passerby.gallery.postgres import PostgresStore
 
-        return PostgresStore(str(location), create)
+        return PostgresStore(str(location))
     if "://" in str(location):  # not echoed: it may hold a password
         raise PasserbyError("A gallery is a file's path, or a URL that starts with postgresql://.")
     if Path(location).is_dir():
@@ -47,37 +47,37 @@ class Transactions:
         self._lock = threading.RLock()
         self._unlogged: list[LogRow] = []
         try:
-            self._prepare()
+            self._prepare(create)
         except BaseException:
             self.store.close()
             raise
 
-    def _prepare(self) -> None:
-        store = self.store
+    def _prepare(self, create: bool) -> None:
+        store, manifest = self.store, self.embedder.manifest
         with store.reading():
             exists = store.exists()
         if not exists:
+            if not create:
+                raise PasserbyError(
+                    f"{store.name} holds no gallery: make one with `passerby index`."
+                )
             with store.writing():
                 if not store.exists():  # another process may have been first
-                    store.create(self.embedder.dimensions)
-                    store.set(format_version=FORMAT_VERSION, count=0, retention=None, unscrubbed=0)
-                    self.adopt_model()
+                    secret = secrets.token_bytes(16)
+                    store.create(Settings(manifest.fingerprint, manifest.dimensions, secret))
         with store.reading():
-            version = store.settings()["format_version"]
-        if version > FORMAT_VERSION:
-            raise PasserbyError(
-                f"{store.name} has format {version}, from a newer release: upgrade passerby."
-            )
-        self._tidy()
+            version = store.version()
+        if version == 1:
+            from passerby.gallery.format1 import upgrade
 
-    def adopt_model(self) -> None:
-        manifest = self.embedder.manifest
-        self.store.set(fingerprint=manifest.fingerprint, dimensions=manifest.dimensions)
+            upgrade(store)
+        with self.reading() as settings:
+            self.secret = settings.secret
 
     def check_model(self, settings: Settings) -> None:
         fingerprint = self.embedder.manifest.fingerprint
-        if settings["fingerprint"] != fingerprint:
-            folder, stored = self.embedder.folder, settings["fingerprint"]
+        if settings.fingerprint != fingerprint:
+            folder, stored = self.embedder.folder, settings.fingerprint
             model = folder.name if folder.parent == BUNDLED else shlex.quote(str(folder))
             name = bundled_name(stored)
             advice = f"use --model {name}" if name else "give that one as --model"
@@ -87,50 +87,43 @@ class Transactions:
                 f"with `passerby reindex {shlex.quote(self.store.name)} --model {model}`."
             )
 
-    @staticmethod
-    def cutoff(settings: Settings) -> float | None:
-        """Sightings before this time are past the retention period."""
-        return time.time() - settings["retention"] if settings["retention"] else None
-
     @contextmanager
-    def reading(self) -> Iterator[Settings]:
+    def reading(self, tidy: bool = True) -> Iterator[Settings]:
+        """One view. What has expired may still be in it, so readers apply `Settings.cutoff`."""
         with self._lock:
+            with self.store.reading():
+                settings = self.store.load_settings()
+                if not (tidy and self._untidy(settings)):
+                    yield settings
+                    return
             self._tidy()
             with self.store.reading():
-                yield self.store.settings()
+                yield self.store.load_settings()
 
     @contextmanager
-    def writing(self) -> Iterator[Settings]:
+    def writing(self, tidy: bool = True) -> Iterator[Settings]:
         """A transaction. What it erased has left the disk by the time that the block ends."""
+        store = self.store
         with self._lock:
-            with self.store.writing():
-                yield self.store.settings()
-                self._expire()
-                unscrubbed = self.store.settings()["unscrubbed"]
-            if unscrubbed:
-                self.store.scrub()
-                with self.store.writing():
-                    if self.store.settings()["unscrubbed"] == unscrubbed:  # else a newer erasure's
-                        self.store.set(unscrubbed=0)
+            with store.writing():
+                before = copy(settings := store.load_settings())
+                yield settings
+                if tidy:
+                    expire(store)
+                if settings != before:
+                    store.save_settings()
+            if settings.unscrubbed or store.wasteful():
+                store.scrub()
+                with store.writing():
+                    if (
+                        store.load_settings().unscrubbed == settings.unscrubbed
+                    ):  # else a newer one's
+                        store.settings.unscrubbed = 0
+                        store.save_settings()
 
-    def insert(self, entries: Sequence[Entry]) -> list[int]:
-        """Inside `writing`."""
-        self.store.set(count=self.store.settings()["count"] + len(entries))
-        return self.store.insert(entries) if entries else []
-
-    def erase(self, ids: Sequence[int], action: str) -> int:
-        """Inside `writing`."""
-        erased = self.store.delete(ids) if ids else 0
-        if erased:
-            self.store.set(count=self.store.settings()["count"] - erased)
-            self.store.drop_emptied_videos()
-            self.note_erasure(action, erased)
-        return erased
-
-    def note_erasure(self, action: str, count: int) -> None:
-        # The mark outlives a crash, so whoever opens the gallery next finishes the scrub.
-        self.store.set(unscrubbed=time.time())
-        self.store.log([(time.time(), action, count)])
+    def copy(self, path: Path) -> None:
+        with self._lock:
+            self.store.copy(path)
 
     def note_search(self, matches: int) -> None:
         """A search never waits for a writer: its log row is kept for the next chance."""
@@ -140,7 +133,7 @@ class Transactions:
 
     def flush_log(self, wait: float = 0) -> None:
         with self._lock:
-            if self._unlogged:
+            if self._unlogged and not self.store.read_only:
                 with suppress(StorageError):
                     with self.store.impatient(wait), self.store.logging():
                         self.store.log(self._unlogged)
@@ -150,23 +143,20 @@ class Transactions:
         with self._lock:
             self.flush_log(LOG_WAIT_AT_CLOSE)
             if self._unlogged:
-                log.warning(f"{self.store.name} is busy or full: a search went unlogged.")
+                state = "read-only" if self.store.read_only else "busy or full"
+                log.warning(f"{self.store.name} is {state}: a search went unlogged.")
                 self._unlogged = []
             self.store.close()
 
-    def _expire(self) -> None:
-        if (cutoff := self.cutoff(self.store.settings())) is not None:
-            self.erase(self.store.older_than(cutoff), "expire")
+    def _untidy(self, settings: Settings) -> bool:
+        cutoff = settings.cutoff
+        due = settings.unscrubbed or (cutoff is not None and self.store.older_than(cutoff, 1))
+        return bool(due) and not self.store.read_only
 
     def _tidy(self) -> None:
         """Erase what has expired, and finish an erasure that a crash cut short."""
-        with self.store.reading():
-            settings = self.store.settings()
-            cutoff = self.cutoff(settings)
-            due = settings["unscrubbed"] or (cutoff is not None and self.store.older_than(cutoff))
-        if due:
-            try:
-                with self.store.impatient(TIDY_WAIT), self.writing():
-                    pass
-            except StorageError as error:  # reads go on, and leave out what has expired
-                log.warning(f"An erasure is still to be finished. {error}")
+        try:
+            with self.store.impatient(TIDY_WAIT), self.writing():
+                pass
+        except StorageError as error:  # reads go on, and leave out what has expired
+            log.warning(f"An erasure is still to be finished. {error}")

@@ -1,32 +1,29 @@
-"""Indexing footage: each track becomes one sighting.
+"""Indexing footage: whether it needs tracking, and from where. Each track becomes one sighting."""
 
-Footage is tracked in segments, each stored in one transaction with a note of how far it got. That
-bounds memory, and lets an interrupted run go on to exactly what an unbroken one would store.
-"""
-
-import hashlib
-import json
 import os
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.images import Pixels, open_picture
 from passerby.core.progress import log, progress_bar
-from passerby.gallery.crops import Options, file_stamp, make_thumbnail
-from passerby.gallery.records import Entry, Indexed, is_storable
-from passerby.gallery.store import source_key
+from passerby.gallery.content import Relation, file_stamp, read_parts, stamp_of
+from passerby.gallery.format1_videos import Recogniser
+from passerby.gallery.originals import open_footage
+from passerby.gallery.origins import Origin, footage_origin
+from passerby.gallery.records import Indexed, Options, is_storable
+from passerby.gallery.sources import FIRST_INDEXED, GIVEN, File, Sources, too_old
+from passerby.gallery.stored import Entry, Source, Tracked
+from passerby.gallery.tracks import TrackWriter
 from passerby.gallery.transactions import Transactions
 from passerby.video.detections import BoxSource, GivenBoxes, box_source
-from passerby.video.frames import Footage, Frame, FrameFolder, VideoFile
+from passerby.video.frames import Footage, Frame, FrameFolder
 from passerby.video.mot import MotFile
 from passerby.video.passages import Passage, follow
 
-SEGMENT_SECONDS = 120
-COMPLETE = 2**31 - 1  # as the next segment to index
+Step = Callable[[TrackWriter, Source], None]
 
 
 def index_video(
@@ -35,76 +32,204 @@ def index_video(
     boxes: GivenBoxes,
     fps: float | None,
     options: Options,
+    inferred_camera: str | None = None,
 ) -> Indexed:
     if path.is_dir() and fps is None:
         raise PasserbyError(
             f"{path} is a folder: give fps, the rate at which its frames were taken."
         )
+    indexer = VideoIndexer(transactions, path, boxes, fps, options, inferred_camera)
     try:
-        footage: Footage = (
-            FrameFolder(path, fps) if path.is_dir() and fps is not None else VideoFile(path)
-        )
-        return VideoIndexer(transactions, footage, box_source(boxes, footage), options).run()
+        indexer.run()
     except UnreadableImageError as error:
-        return Indexed(unreadable={error.source: error.cause})
+        indexer.report.unreadable[error.source] = error.cause
+    return indexer.report
 
 
 class VideoIndexer:
     def __init__(
-        self, transactions: Transactions, footage: Footage, boxes: BoxSource, options: Options
+        self,
+        transactions: Transactions,
+        path: Path,
+        boxes: GivenBoxes,
+        fps: float | None,
+        options: Options,
+        inferred_camera: str | None,
     ) -> None:
-        self.transactions, self.footage, self.boxes, self.options = (
-            transactions,
-            footage,
-            boxes,
-            options,
-        )
-        self.source = os.path.realpath(footage.path)
-        if not is_storable(self.source):
-            raise UnreadableImageError(self.source, "its name is not valid Unicode; rename it")
-        self.camera = options.camera or Path(self.source).stem
-        self.start = footage.start if options.time is None else options.time
-        self.files = footage.files if isinstance(footage, FrameFolder) else []
-        self.stamp = file_stamp(footage.path.stat())
+        self.transactions, self.path, self.options = transactions, path, options
+        self._given, self._fps, self._inferred_camera = boxes, fps, inferred_camera
+        self.report = Indexed()
         self._last_frame = 0
-        self._key = _digest(self.source)
-        content = [file_stamp(file.stat()) for file in self.files] or self.stamp
-        self._version = _digest([content, footage.duration, boxes.fingerprint])
-        self._names = _digest([options.camera, options.label, options.time])
 
-    def run(self) -> Indexed:
-        report = Indexed()
+    @cached_property
+    def footage(self) -> Footage:
+        return open_footage(self.path, self._fps)
+
+    @cached_property
+    def boxes(self) -> BoxSource:
+        return box_source(self._given, self.footage)
+
+    @cached_property
+    def origin(self) -> Origin:
+        return footage_origin(self.footage, self._inferred_camera)
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """None for the default detector, so that a new default changes nothing that is stored."""
+        if self._given is None:
+            return None
+        detector = self.boxes.threshold is not None
+        if detector and self.boxes.fingerprint == box_source(None, self.footage).fingerprint:
+            return None
+        return self.boxes.fingerprint
+
+    def run(self) -> None:
+        real = os.path.realpath(self.path)
+        if not is_storable(real):
+            raise UnreadableImageError(real, "its name is not valid Unicode; rename it")
+        if not self.path.exists():
+            raise UnreadableImageError(str(self.path), "it is not a file")
+        self.file = File(real, stamp_of(real))
         with self.transactions.reading() as settings:
             self.transactions.check_model(settings)
-            first, cutoff = self._next_segment(), self.transactions.cutoff(settings)
-        if first == COMPLETE:
-            return Indexed(unchanged=1)
-        if (
-            cutoff is not None
-            and self.footage.duration
-            and self.start + self.footage.duration < cutoff
-        ):
-            return Indexed(expired=1)
-        if first:
-            log.info(f"Resuming {self.footage.path} at {first * SEGMENT_SECONDS} s.")
-        done = first
-        frames = self._shown(self.footage.frames())
-        for segment, stretch in groupby(frames, lambda f: int(f.seconds // SEGMENT_SECONDS)):
-            if segment >= first:
-                reports = follow(stretch, self.boxes, self.transactions.embedder)
-                passages = [passage for report in reports for passage in report.passages]
-                self._commit([*map(self._entry, passages)], done, segment + 1, report)
-                done = segment + 1
-        if self.footage.damage:  # never complete, so that every run says so
-            report.damaged[self.source] = self.footage.damage
-            return report
-        if isinstance(self.boxes, MotFile) and self.boxes.last_frame > self._last_frame:
+            seen = self._sources().seen(self.file)
+        if not seen:
+            parts = read_parts(self.transactions.secret, "footage", str(self.path))
+            self.file = self.file._replace(parts=parts)
+        given = None if self._given is None else self.boxes.fingerprint
+        self._format1 = Recogniser(self.transactions, self.file, self._fps, given)
+        with self.transactions.reading():  # most runs change nothing, and need wait for no writer
+            sources = self._sources()
+            source, step = self._plan(sources)
+        if sources.changed():
+            self.report = Indexed()
+            with self.transactions.writing():
+                source, step = self._plan(sources := self._sources())
+                sources.save()
+        if step:
+            writer = TrackWriter(
+                self.transactions, source, self.file, self.origin, self.options, self.report
+            )
+            step(writer, source)
+        elif source.tracked and source.tracked.damage and not self.report.kept:
+            self.report.damaged[real] = source.tracked.damage
+
+    def _sources(self) -> Sources:
+        sources = Sources(self.transactions.store, "footage", self.options)
+        sources.load([self.file])
+        return sources
+
+    def _plan(self, sources: Sources) -> tuple[Source, Step | None]:
+        """Bring the source up to date with the file, and say what tracking is left to do."""
+        options, report, path = self.options, self.report, self.file.path
+        cutoff = self.transactions.store.settings.cutoff
+        source, relation = sources.identify(self.file, self._format1)
+        if relation == Relation.SHORTER:
+            if options.replace:
+                return source, partial(self._replace, shorter=True)
+            if source.names:
+                report.kept[path] = (
+                    f"it is only the start of what is indexed as {source.names.path}"
+                )
+            report.unchanged += not source.names
+            return source, None
+        if not source.id and self._too_old(cutoff):
+            return source, None
+        restored = options.restore and bool(source.erased)
+        corrected = sources.meet(source, self.file, relation, report)
+        report.corrected += corrected
+        report.erased += len(source.erased)
+        tracked = source.tracked = source.tracked or Tracked(self.fingerprint, self._fps)
+        if self._fps is None and tracked.fps:
+            self._fps = tracked.fps
+            self.footage = open_footage(self.path, self._fps)
+        if tracked.format1:
+            self._format1.settle(tracked)
+        other_boxes = self._given is not None and (
+            bool(tracked.format1) or self.fingerprint != tracked.boxes
+        )
+        other = other_boxes or (self._fps != tracked.fps and self._rate_matters(tracked))
+        expired = source.expired
+        if expired and expired.gone and not expired.stays_out(cutoff):
+            expired.gone, restored = False, True
+        if relation == Relation.GROWN or restored or (other and not source.names):
+            tracked.complete = False
+            tracked.settled = tracked.settled if relation == Relation.GROWN and not restored else 0
+        if tracked.complete and not other:
+            if expired and expired.gone and not source.names:
+                report.expired += 1
+                report.too_old[path] = too_old(expired.counted, FIRST_INDEXED)
+            report.unchanged += not corrected and not report.expired
+            return source, None
+        source.thumbnails &= options.thumbnails
+        if other and source.names:
+            return source, self._replace
+        if other:
+            self._note_boxes(tracked)
+            tracked.settled = 0
+        return source, self._continue
+
+    def _rate_matters(self, tracked: Tracked) -> bool:
+        """Most videos have timestamps, and ignore a rate."""
+        return open_footage(self.path, tracked.fps).duration != self.footage.duration
+
+    def _too_old(self, cutoff: float | None) -> bool:
+        if cutoff is None:
+            return False
+        given = self.options.time
+        start = self.origin.start if given is None else given
+        if not self.footage.duration or start + self.footage.duration >= cutoff:
+            return False
+        self.report.expired = 1
+        taken_from = self.origin.start_from if given is None else GIVEN
+        self.report.too_old[self.file.path] = too_old(start, taken_from)
+        return True
+
+    def _continue(self, writer: TrackWriter, source: Source) -> None:
+        """Each report is one transaction, so an interrupted run loses little."""
+        assert source.tracked
+        if settled := source.tracked.settled:
+            log.info(f"Continuing {self.path} from {settled:.0f} s.")
+        for entries, reached in self._tracked(writer, settled):
+            writer.add(entries, partial(_advance, reached))
+        writer.add([], self._finish)
+
+    def _replace(self, writer: TrackWriter, source: Source, shorter: bool = False) -> None:
+        """All or nothing, as only the whole result shows whether it covers as much."""
+        reports = list(self._tracked(writer, 0))
+
+        def finish(now: Source) -> None:
+            assert now.tracked
+            self._note_boxes(now.tracked)
+            _advance(reports[-1][1] if reports else 0, now)
+            self._finish(now)
+            if shorter and self.file.parts and now.names:
+                now.content, now.names.files = (
+                    self.file.parts.content(),
+                    {self.file.path: self.file.stamp},
+                )
+
+        if cause := writer.replace([entry for entries, _ in reports for entry in entries], finish):
+            self.report.kept[self.file.path] = cause
+
+    def _note_boxes(self, tracked: Tracked) -> None:
+        tracked.boxes, tracked.fps, tracked.format1 = self.fingerprint, self._fps, None
+
+    def _finish(self, source: Source) -> None:
+        assert source.tracked
+        source.tracked.complete, source.tracked.damage = True, self.footage.damage
+
+    def _tracked(self, writer: TrackWriter, start: float) -> Iterator[tuple[list[Entry], float]]:
+        frames = self._shown(self.footage.frames(start))
+        for progress in follow(frames, self.boxes, self.transactions.embedder):
+            yield [self._entry(writer, passage) for passage in progress.passages], progress.settled
+        if self.footage.damage:
+            self.report.damaged[self.file.path] = self.footage.damage
+        elif isinstance(self.boxes, MotFile) and self.boxes.last_frame > self._last_frame:
             log.warning(
                 f"{self.boxes.path} has boxes up to frame {self.boxes.last_frame:,}, but "
-                f"{self.footage.path} ends at {self._last_frame:,}: do they belong together?"
+                f"{self.path} ends at {self._last_frame:,}: do they belong together?"
             )
-        self._commit([], done, COMPLETE, report)
-        return report
 
     def _shown(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         with progress_bar() as show:
@@ -113,76 +238,14 @@ class VideoIndexer:
                 show(frame.seconds / (self.footage.duration or np.inf), f"Frame {frame.number:,}")
                 yield frame
 
-    def _next_segment(self) -> int:
-        """0 unless this same footage was begun with the same boxes and no other names."""
-        sql = "SELECT names, next FROM passerby_videos WHERE key = ? AND version = ?"
-        unnamed = self._names == _digest([None] * 3)
-        for names, segment in self.transactions.store.query(sql, [self._key, self._version]):
-            if names == self._names or (unnamed and segment == COMPLETE):
-                return int(segment)
-        return 0
-
-    def _commit(self, entries: list[Entry], done: int, following: int, report: Indexed) -> None:
-        transactions, store = self.transactions, self.transactions.store
-        with transactions.writing() as settings:
-            transactions.check_model(settings)
-            if self._next_segment() >= following:  # another process was faster
-                return
-            if not done:
-                earlier = [number for number, _ in store.of_sources([self.source])]
-                report.replaced += transactions.erase(earlier, "replace")
-            cutoff = transactions.cutoff(settings)
-            kept = [entry for entry in entries if cutoff is None or entry.time >= cutoff]
-            transactions.insert(kept)
-            key = source_key(self.source)
-            any_stored = bool(
-                store.query("SELECT 1 FROM passerby_sightings WHERE source_key = ? LIMIT 1", [key])
-            )
-            store.query("DELETE FROM passerby_videos WHERE key = ?", [self._key])
-            store.query(
-                "INSERT INTO passerby_videos VALUES (?, ?, ?, ?, ?)",
-                (self._key, key if any_stored else None, self._version, self._names, following),
-            )
-        report.added += len(kept)
-        report.expired += len(entries) - len(kept)
-
-    def _entry(self, passage: Passage) -> Entry:
-        vector, best = passage.vector, passage.best
-        details = {
-            "stamp": self.stamp,
-            "frame": best.frame,
-            "box": best.box,
-            "offset": best.seconds,
-            "end": self.start + passage.end,
-            "leaves": passage.leaves,
-            "track": passage.boxes,
-        }
-        if self.files:
-            file = self.files[best.frame - 1]
-            details |= {
-                "file": str(file.relative_to(self.footage.path)),
-                "stamp": file_stamp(file.stat()),
-            }
-        return Entry(
-            self.source,
-            self.camera,
-            self.options.label,
-            self.start + passage.start,
-            details,
-            vector,
-            make_thumbnail(best.crop) if self.options.thumbnails else None,
-        )
+    def _entry(self, writer: TrackWriter, passage: Passage) -> Entry:
+        entry = writer.entry(passage)
+        if isinstance(self.footage, FrameFolder):
+            file = self.footage.files[passage.best.frame - 1]
+            entry.details.file = str(file.relative_to(self.path)), file_stamp(file.stat())
+        return entry
 
 
-def whole_frame(entry: Entry) -> Pixels:
-    """A sighting's frame or picture, if its file is exactly as it was when indexed."""
-    path = Path(entry.source, entry.details.get("file", ""))
-    if not path.is_file() or file_stamp(path.stat()) != entry.details.get("stamp"):
-        raise UnreadableImageError(str(path), "it has moved or changed since it was indexed")
-    if "offset" in entry.details and "file" not in entry.details:
-        return VideoFile(path).frame_at(entry.details["offset"])
-    return np.asarray(open_picture(path))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
+def _advance(settled: float, source: Source) -> None:
+    assert source.tracked
+    source.tracked.settled = float(settled)

@@ -1,0 +1,226 @@
+"""The half of `Gallery` that only looks: searching, selecting and reading sightings."""
+
+import time
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from passerby.core.errors import PasserbyError
+from passerby.core.files import StrPath
+from passerby.core.images import Pixels
+from passerby.core.times import Duration, Moment, as_datetime, seconds
+from passerby.gallery import matching
+from passerby.gallery.arguments import Cameras, Ids, Sources, as_ids, as_query, as_scope
+from passerby.gallery.finding import find_sources
+from passerby.gallery.originals import whole_frame
+from passerby.gallery.records import LogEntry, Match, Scope, Sighting, checked_name, sighting_fields
+from passerby.gallery.transactions import Transactions
+from passerby.runtime.embedder import Embedder, Images
+
+MOST_MATCHES = 10_000
+
+
+class GalleryReader:
+    def __init__(
+        self, location: StrPath, model: StrPath | Embedder | None = None, *, create: bool = True
+    ) -> None:
+        self.embedder = model if isinstance(model, Embedder) else Embedder(model)
+        self.transactions = Transactions(location, self.embedder, create)
+        self._store = self.transactions.store
+        self.name = self._store.name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.transactions.close()
+
+    def __len__(self) -> int:
+        with self.transactions.reading() as settings:
+            cutoff = settings.cutoff
+            if cutoff is not None and self._store.older_than(cutoff, 1):
+                return len(self._store.select(Scope(cutoff=cutoff)))
+            return settings.count
+
+    def search(
+        self,
+        images: Images | None = None,
+        top: int = 10,
+        *,
+        sighting: Ids = (),
+        vectors: ArrayLike | None = None,
+        reject: Ids = (),
+        camera: Cameras = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        rerank: bool = False,
+        expand: int = 0,
+    ) -> list[Match]:
+        """The sightings most like one person. A score is the mean cosine to all that show them.
+
+        Args:
+            images: Pictures of the person.
+            top: How many matches to return.
+            sighting: Ids of stored sightings of the person.
+            vectors: This model's vectors of the person.
+            reject: Ids of other people. They are left out, and what is more like them than like
+                the query is marked down.
+            camera: Only these cameras.
+            since: Only who was in view at or after this time.
+            until: Only who was in view at or before this time.
+            rerank: Re-rank by k-reciprocal neighbours.
+            expand: Average the query with this many neighbours.
+
+        Returns:
+            The matches, best first.
+
+        Example:
+            >>> gallery.search("query.jpg", top=3, since="2h")
+        """
+        if not 1 <= top <= MOST_MATCHES:
+            raise PasserbyError(f"top is {top}: give a number from 1 to {MOST_MATCHES:,}.")
+        own, rejected = as_ids(sighting), as_ids(reject)
+        given, store = as_query(self.embedder, images, vectors), self._store
+        with self.transactions.reading() as settings:
+            if given:
+                self.transactions.check_model(settings)
+            scope = as_scope(camera, since, until, settings.cutoff)
+            ranked = matching.best_scores(store, given, own, rejected, scope, top, rerank, expand)
+            entries = store.entries(list(ranked))
+            threshold = matching.search_threshold(self.embedder.manifest, settings)
+        self.transactions.note_search(len(ranked))
+        return [
+            Match(
+                **sighting_fields(number, entries[number]),
+                score=round(score, 6),
+                threshold=threshold,
+                confident=threshold is not None and score >= threshold,
+            )
+            for number, score in ranked.items()
+        ]
+
+    def find(
+        self,
+        *,
+        sighting: Ids | None = None,
+        source: Sources | None = None,
+        label: str | None = None,
+        camera: Cameras = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        older_than: Duration | None = None,
+        like: Images | None = None,
+        min_score: float | None = None,
+    ) -> list[int]:
+        """The sightings that meet every condition: a preview of `forget`.
+
+        Args:
+            sighting: Only these ids.
+            source: Files, or folders for everything below them.
+            label: An exact label.
+            camera: Only these cameras.
+            since: Only who was in view at or after this time.
+            until: Only who was in view at or before this time.
+            older_than: Only what a retention period of this length would erase.
+            like: Pictures, any of which a sighting must resemble.
+            min_score: How alike is enough. The default is the model's threshold for one pair.
+
+        Returns:
+            Their ids, in order.
+
+        Example:
+            >>> gallery.find(camera="door", since="2027-01-31")
+        """
+        examples, store = as_query(self.embedder, like, None), self._store
+        if like is None and min_score is not None:
+            raise PasserbyError("A minimum score needs a picture to compare with: give --like.")
+        with self.transactions.reading() as settings:
+            scope, sources = as_scope(camera, since, until, settings.cutoff), None
+            if source is not None or label is not None:
+                sources = [s.id for s in find_sources(store, source, checked_name("label", label))]
+            found = set(store.select(scope, sources))
+            if older_than is not None:
+                found -= set(store.select(Scope(cutoff=time.time() - seconds(older_than))))
+            ids = sorted(found if sighting is None else found & set(as_ids(sighting)))
+            if like is None:
+                return ids
+            self.transactions.check_model(settings)
+            floor = matching.pair_threshold(self.embedder.manifest, min_score)
+            ids = matching.alike(store, ids, examples, floor)
+        self.transactions.note_search(len(ids))
+        return ids
+
+    def get(self, sighting: Ids) -> list[Sighting]:
+        """Read sightings.
+
+        Args:
+            sighting: Their ids.
+
+        Returns:
+            Those that exist, in the order given.
+
+        Example:
+            >>> gallery.get(gallery.find(camera="door"))
+        """
+        ids = as_ids(sighting)
+        with self.transactions.reading() as settings:
+            entries = self._store.entries(ids, settings.cutoff)
+        return [Sighting(**sighting_fields(n, entries[n])) for n in ids if n in entries]
+
+    def link(self, sighting: Ids, min_score: float | None = None) -> list[list[Sighting]]:
+        """Group sightings into people. Two in one frame never join.
+
+        Args:
+            sighting: Their ids.
+            min_score: How alike two groups must be to join. The default follows the model.
+
+        Returns:
+            Each person's sightings, in order of time.
+
+        Example:
+            >>> people = gallery.link(gallery.find(since="1d"))
+        """
+        with self.transactions.reading() as settings:
+            if min_score is None:
+                self.transactions.check_model(settings)
+            entries = self._store.entries(as_ids(sighting), settings.cutoff)
+        threshold = matching.pair_threshold(self.embedder.manifest, min_score)
+        return matching.linked(entries, threshold, adaptive=min_score is None)
+
+    def frame(self, sighting: int) -> Pixels:
+        """The whole frame or picture that a sighting came from, if its file still holds it.
+
+        Args:
+            sighting: Its id.
+
+        Returns:
+            An H×W×3 RGB array.
+
+        Example:
+            >>> Image.fromarray(gallery.frame(7)).save("frame.png")
+        """
+        with self.transactions.reading() as settings:
+            [entry] = matching.stored_entries(self._store, as_ids(sighting)).values()
+        return whole_frame(settings.secret, entry)
+
+    def cameras(self) -> dict[str | None, int]:
+        """How many sightings each camera has."""
+        with self.transactions.reading() as settings:
+            counts = self._store.cameras(settings.cutoff)
+        return dict(sorted(counts.items(), key=lambda item: item[0] or ""))
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the model that made the stored vectors."""
+        with self.transactions.reading() as settings:
+            return settings.fingerprint
+
+    def log(self, last: int = 1000) -> list[LogEntry]:
+        """When the `last` searches and erasures happened, oldest first, and how many each met."""
+        self.transactions.flush_log()
+        with self.transactions.reading():
+            rows = self._store.read_log()[-last:] if last > 0 else []
+        return [LogEntry(as_datetime(moment), action, count) for moment, action, count in rows]
