@@ -1,3 +1,7 @@
+import shutil
+import time
+
+import footage
 import msgspec
 import numpy as np
 import onnx
@@ -29,3 +33,40 @@ def other_model(tmp_path_factory):
     (folder / "model.onnx").write_bytes(graph := model.SerializeToString())
     msgspec.structs.replace(manifest, dimensions=64, fingerprint=fingerprint(graph)).save(folder)
     return Embedder(folder)
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    path = tmp_path_factory.mktemp("recorded") / "door.ts"
+    return footage.write_video(path, codec="mpeg2video")
+
+
+@pytest.fixture
+def video(recorded, tmp_path):
+    """A transport stream of `footage.WALKS`, which the test may cut, move or overwrite."""
+    return shutil.copy(recorded, tmp_path / "door.ts")
+
+
+@pytest.fixture
+def boxes(tmp_path):
+    return footage.write_boxes(tmp_path / "boxes.txt")
+
+
+@pytest.fixture
+def shifted_boxes(boxes, tmp_path):
+    """As another detector's might be: 5 pixels off, and for every other frame."""
+    rows = np.loadtxt(boxes, delimiter=",")
+    rows[:, 2:4] += 5
+    np.savetxt(tmp_path / "shifted.txt", rows[rows[:, 0] % 2 == 1], "%d", ",")
+    return tmp_path / "shifted.txt"
+
+
+@pytest.fixture
+def advance(monkeypatch):
+    """Moves the clock on by so many days."""
+
+    def by(days):
+        later = time.time() + days * 86_400
+        monkeypatch.setattr(time, "time", lambda: later)
+
+    return by

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from passerby.core.errors import PasserbyError, require_extra
+from passerby.core.errors import PasserbyError
 from passerby.core.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_images, is_video
 from passerby.gallery.arguments import as_options
 from passerby.gallery.gallery import Gallery
@@ -52,8 +52,6 @@ def plan(
         sources.append(Source(crops, footage, camera, time, boxes))
     if detections and sum(len(source.footage) for source in sources) != len(detections):
         raise PasserbyError("A detections file fits one video: give --detections once for each.")
-    if not detections and any(source.footage for source in sources):
-        require_extra("video", "torch", "transformers")  # before a gallery is made
     return sources
 
 
