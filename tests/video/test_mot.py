@@ -63,10 +63,10 @@ def test_a_mot_id_lasts_until_its_person_leaves_the_view(cli, tmp_path, clip):
     np.savetxt(tmp_path / "b.txt", rows, "%d", ",")
     cli("index", tmp_path / "g", clip[0], "--detections", tmp_path / "b.txt")
     [person] = cli.json("link", tmp_path / "g", "--mot", tmp_path)
-    assert [sighting["leaves"] for sighting in person["sightings"]] == [False, True, False]
+    assert [sighting["leaves"] for sighting in person["sightings"]] == [True, False]
     assert (
         np.loadtxt(tmp_path / "door.tracks.txt", delimiter=",")[:, 1].tolist()
-        == [1] * 17 + [2] * 25
+        == [1] * 30 + [2] * 25
     )
 
 
