@@ -12,7 +12,9 @@ from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
 from passerby.core.images import Pixels
 from passerby.export.graph import to_onnx
+from passerby.export.raw_pixels import bypass_normalisation, fold_normalisation
 from passerby.export.rewrites import for_int8
+from passerby.models.detector import DetectorNet
 from passerby.models.network import Network
 
 # The pooled heads cost almost nothing, and rounding there goes straight into the vector.
@@ -24,7 +26,10 @@ BATCH = 6
 
 
 def quantise(network: Network, crops: Pixels) -> bytes:
-    graph = to_onnx(for_int8(network, crops))
+    network = for_int8(network, crops)
+    if isinstance(network, DetectorNet):
+        fold_normalisation(network)
+    graph = to_onnx(network)
     nncf.set_log_level(logging.ERROR)
     # NNCF's cost is mostly for each batch. They must be of one size, so the last wraps round.
     starts = range(0, len(crops), BATCH)
@@ -46,6 +51,8 @@ def quantise(network: Network, crops: Pixels) -> bytes:
             ),
         )
     _make_activations_unsigned(quantised.graph)
+    if isinstance(network, DetectorNet):
+        bypass_normalisation(quantised.graph)
     serialised: bytes = quantised.SerializeToString()
     return serialised
 

@@ -29,17 +29,26 @@ class Engine:
     """Runs a fixed batch size, on as many threads at once as there are cores.
 
     At a batch of one, a picture's vector cannot depend on its neighbours, and each core decodes
-    and embeds its own picture without waiting for the others.
+    and embeds its own picture without waiting for the others. With fewer `streams`, several cores
+    share each call, which then ends sooner.
     """
 
-    def __init__(self, graph: bytes, size: Size, precision: Precision, batch: int = 1) -> None:
+    def __init__(
+        self,
+        graph: bytes,
+        size: Size,
+        precision: Precision,
+        batch: int = 1,
+        streams: int | None = None,
+    ) -> None:
         import openvino  # slow, and many commands never embed
 
         core = openvino.Core()
         cores = usable_cores()
+        streams = streams or cores
         settings = {
             "INFERENCE_PRECISION_HINT": number_format(precision),
-            "NUM_STREAMS": cores,
+            "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": cores,
             "ENABLE_CPU_PINNING": False,  # pinned threads stall when the caller's share a core
         }
@@ -53,7 +62,7 @@ class Engine:
                 f"The model's graph does not load ({cause}): export it again."
             ) from error
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(cores):
+        for _ in range(streams):
             self._idle.put(compiled.create_infer_request())
         with FIRST_CALL:
             self(np.zeros((*size, 3), np.uint8))

@@ -68,7 +68,7 @@ def assign(
     """For each cell of one scene: the box and the score to learn, and whether the cell counts."""
     targets, scores = torch.zeros_like(boxes), torch.zeros_like(confidence)
     middles, halves = (truth[:, :2] + truth[:, 2:4]) / 2, (truth[:, 2:4] - truth[:, :2]) / 2
-    reach = halves.clamp(min=0.75 * STRIDE)  # a far person may lie between the cells' centres
+    reach = halves.clamp(min=STRIDE)  # a far person may lie between the cells' centres
     x, y = ((centres[:, i] - middles[:, i, None]).abs() < reach[:, i, None] for i in (0, 1))
     learnt, inside = truth[:, 4] > 0, x & y
     if learnt.any():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise, product
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from passerby.core.boxes import Array
 from passerby.core.images import Pixels, Size
@@ -16,6 +16,9 @@ EMPTY_SHARE = 0.08  # of the pieces, from pictures with nobody in them
 AIMED_SHARE = 0.8  # of the others, placed round a person
 SHORTEST, SHORTEST_LEARNT = 18, 13  # pixels of a person's height: as aimed at, and as labelled
 UPRIGHT = 2.5  # a box's height over its width, both as shares of the picture
+TALLEST, FAR_BIAS = 1.3, 1.4  # times the piece's height; a power that favours the short
+LEAST_SIDE, NARROWEST = 64, 28  # pixels: of a shrunken picture, and of a gap that is filled
+CROWD = 10  # a picture of more people has far ones of its own, and is not shrunk below its piece
 MOST_ZOOM, STRETCH = 2.5, 1.2
 LEAST_VISIBLE = 0.3  # of a person cut by an edge. With less, the box is neither right nor wrong
 GREY, DARK, SOFT, NOISY, COMPRESSED = 0.12, 0.15, 0.2, 0.15, 0.25  # shares of the scenes
@@ -57,25 +60,33 @@ class Mosaics:
         zoom, centre = _log_uniform(random, 0.25, 1.2), random.random(2) * whole
         if len(boxes) and random.random() < AIMED_SHARE:
             person = random.choice(boxes, p=self._weights[index] / self._weights[index].sum())
-            wanted = _log_uniform(random, SHORTEST, 1.1 * room[1])
+            wanted = SHORTEST * (TALLEST * room[1] / SHORTEST) ** random.random() ** FAR_BIAS
             zoom = min(wanted / (person[3] - person[1]), MOST_ZOOM)
             centre = (person[:2] + person[2:]) / 2 + random.triangular(
                 -0.5, 0, 0.5, 2
             ) * room / zoom
         zooms = zoom * np.array([_log_uniform(random, 1 / STRETCH, STRETCH), 1])
-        zooms *= max(1, *(room / whole / zooms))  # the picture must cover the piece
+        zooms *= max(1, *((room if len(boxes) > CROWD else LEAST_SIDE) / whole / zooms))
         span = np.minimum(np.ceil(room / zooms), whole).astype(int)
+        shown = np.minimum(np.ceil(span * zooms), room).astype(int)
         left, top = corner = np.clip(centre - span / 2, 0, whole - span).astype(int)
         part = Image.fromarray(picture[top : top + span[1], left : left + span[0]])
-        piece[:] = np.asarray(part.resize(tuple(room), Image.Resampling.BILINEAR, reducing_gap=1))
-        boxes = (boxes - np.tile(corner, 2)) * np.tile(room / span, 2)
+        part = part.resize(tuple(shown), Image.Resampling.BILINEAR, reducing_gap=1.5)
+        boxes = (boxes - np.tile(corner, 2)) * np.tile(shown / span, 2)
         if random.random() < self._settings.flip:
-            piece[:] = piece[:, ::-1]
-            boxes[:, [0, 2]] = room[0] - boxes[:, [2, 0]]
-        inside = np.clip(boxes, 0, np.tile(room, 2))
+            part = ImageOps.mirror(part)
+            boxes[:, [0, 2]] = shown[0] - boxes[:, [2, 0]]
+        inside = np.clip(boxes, 0, np.tile(shown, 2))
         sides, full = inside[:, 2:] - inside[:, :2], boxes[:, 2:] - boxes[:, :2]
         learnt = (sides.prod(1) >= LEAST_VISIBLE * full.prod(1)) & (sides[:, 1] >= SHORTEST_LEARNT)
-        return np.column_stack([inside, learnt])[sides.min(1) >= 2]
+        found = [np.column_stack([inside, learnt])[sides.min(1) >= 2]]
+        # Other pictures fill what a shrunken one leaves. Without that, far people would be rare.
+        width, height = shown
+        piece[:], piece[:height, :width] = random.integers(256), np.asarray(part)
+        for rest, x, y in ((piece[:height, width:], width, 0), (piece[height:], 0, height)):
+            if min(rest.shape[:2]) >= NARROWEST:
+                found.append(self._fill(rest, pictures, random) + np.array([x, y, x, y, 0]))
+        return np.concatenate(found)
 
     def _hide(
         self, canvas: Pixels, box: Array, pictures: Pictures, random: np.random.Generator

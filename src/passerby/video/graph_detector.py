@@ -34,7 +34,9 @@ class GraphDetector:
             )
         self.fingerprint, self.threshold = manifest.fingerprint, manifest.threshold
         self._graph = lru_cache(1)(partial(read_graph, folder, manifest))
-        self._engine = lru_cache(SHAPES_KEPT)(lambda size: Engine(self._graph(), size, "auto"))
+        self._engine = lru_cache(SHAPES_KEPT)(
+            lambda size: Engine(self._graph(), size, "auto", streams=1)
+        )
         self._compiling = threading.Lock()
 
     def overview(self, frame: Frame) -> Pixels:
