@@ -8,15 +8,17 @@ require_extra("train", "torch", "timm", "safetensors")
 
 import msgspec
 
+from passerby.core.manifest import IMPORTED, only_a_graph
 from passerby.models.backbones import GOOGLE_VIT
 from passerby.models.detector import DetectorConfig, DetectorNet
 from passerby.models.mhdnet.network import Mhdnet, MhdnetConfig
 from passerby.models.msmg.network import MsmgConfig, MsmgNet
 from passerby.models.network import Network
+from passerby.models.osnet.network import OsNet, OsNetConfig
 from passerby.models.projection import Projection
 from passerby.models.striped import StripedConfig, StripedNet
 
-ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig | DetectorConfig
+ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig | OsNetConfig | DetectorConfig
 
 CONFIGS: dict[str, ModelConfig] = {
     "msmg": MsmgConfig(backbone="resnet50.tv_in1k", size=(384, 128)),
@@ -73,12 +75,16 @@ def _construct(config: ModelConfig, pretrained: bool) -> Network:
         return MsmgNet(config, pretrained)
     if isinstance(config, MhdnetConfig):
         return Mhdnet(config, pretrained)
+    if isinstance(config, OsNetConfig):
+        return OsNet(config, pretrained)
     if isinstance(config, DetectorConfig):
         return DetectorNet(config, pretrained)
     return StripedNet(config, pretrained)
 
 
 def parse_config(settings: dict[str, Any]) -> ModelConfig:
+    if settings.get("family") == IMPORTED:
+        raise only_a_graph("This model")
     try:
         config: ModelConfig = msgspec.convert(settings, ModelConfig)
     except msgspec.ValidationError as error:

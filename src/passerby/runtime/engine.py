@@ -1,4 +1,4 @@
-"""An ONNX graph compiled for this processor."""
+"""A graph, in ONNX or OpenVINO's IR, compiled for this processor."""
 
 import queue
 import threading
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels, Size
+from passerby.core.manifest import IR_JOINT
 from passerby.core.parallel import bf16_allowed, usable_cores
 
 Precision = Literal["auto", "fp32"]
@@ -23,6 +24,19 @@ def number_format(precision: Precision) -> str:
 
     offered = openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return "bf16" if precision == "auto" and bf16_allowed() and "BF16" in offered else "f32"
+
+
+def parse_graph(core: Any, graph: bytes) -> Any:
+    """An `openvino.Model`. It is read from memory, so OpenVINO looks for no file beside it."""
+    if graph.startswith(b"<"):  # no ONNX file does
+        xml, _, weights = graph.partition(IR_JOINT)
+        return core.read_model(xml, weights)
+    return core.read_model(graph)
+
+
+def last_line(error: Exception) -> str:
+    """OpenVINO's errors end with their cause."""
+    return str(error).strip().splitlines()[-1]
 
 
 class Engine:
@@ -53,13 +67,12 @@ class Engine:
             "ENABLE_CPU_PINNING": False,  # pinned threads stall when the caller's share a core
         }
         try:
-            model = core.read_model(graph)
+            model = parse_graph(core, graph)
             model.reshape([batch, *size, 3])
             compiled = core.compile_model(model, "CPU", settings)
         except RuntimeError as error:
-            cause = str(error).strip().splitlines()[-1]
             raise PasserbyError(
-                f"The model's graph does not load ({cause}): export it again."
+                f"The model's graph does not load ({last_line(error)}): export it again."
             ) from error
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(streams):
