@@ -66,7 +66,7 @@ def test_a_damaged_sighting_is_refused_and_can_be_indexed_again(
         f"UPDATE passerby_sightings_records SET {column} = zeroblob(9) WHERE record IN (2, 5)",
         f"UPDATE passerby_sightings SET {column} = 'nonsense' WHERE id IN (2, 5)",
     )
-    assert "sighting 2 fails" in cli.error("search", crops / "p1/0.png", "--in", location)
+    assert " 2 fails its checksum" in cli.error("search", crops / "p1/0.png", "--in", location)
     assert "--repair" in cli.error("check", location)
     assert cli.json("check", location, "--repair")["damaged"] == [2, 5]
     assert [cli.json("index", location, *given)["added"] for given in inputs] == [1, 1]

@@ -1,26 +1,32 @@
-"""Checksums on what is stored. Each covers the record's id, so a misplaced record fails too."""
+"""Checksums on what is stored. They cover a record's kind and id, so a misplaced one fails too."""
 
 import zlib
+from typing import Any
 
 import numpy as np
 
 PAGE = 4096
+SALTS = {what: zlib.crc32(what.encode()) for what in ("vector", "sighting", "source", "cameras")}
 
 
 class Damage(Exception):
     """Stored bytes are not what was written. The store words this for the user."""
 
 
-def sealed(number: int, content: bytes, also: bytes | None = None) -> bytes:
+def sealed(what: str, number: int, content: bytes, also: bytes | None = None) -> bytes:
     """The content after its checksum, so that erasing the one erases the other."""
-    return _checksum(number, content, also) + content
+    value = zlib.crc32(content, SALTS[what] ^ number & 0xFFFFFFFF)
+    return (zlib.crc32(also, value) if also else value).to_bytes(4) + content
 
 
-def unsealed(what: str, number: object, stored: object, also: object = None) -> bytes:
-    if isinstance(number, int) and isinstance(stored, bytes) and isinstance(also, bytes | None):
-        content = stored[4:]
-        if stored[:4] == _checksum(number, content, also):
+def unsealed(what: str, number: Any, stored: Any, also: Any = None) -> bytes:
+    try:
+        content: bytes = stored[4:]
+        value = zlib.crc32(content, SALTS[what] ^ number & 0xFFFFFFFF)
+        if stored[:4] == (value if also is None else zlib.crc32(also, value)).to_bytes(4):
             return content
+    except TypeError:  # damage can change a value's type
+        pass
     raise Damage(f"{what} {number!r} fails its checksum")
 
 
@@ -29,8 +35,3 @@ def bulk_checksum(content: bytes) -> int:
     whole = len(content) // PAGE * PAGE
     sums = np.frombuffer(content, "<u8", whole // 8).reshape(-1, PAGE // 8).sum(axis=1)
     return zlib.crc32(content[whole:], zlib.crc32(sums.astype("<u8").tobytes()))
-
-
-def _checksum(number: int, content: bytes, also: bytes | None) -> bytes:
-    value = zlib.crc32(content, number & 0xFFFFFFFF)
-    return (value if also is None else zlib.crc32(also, value)).to_bytes(4)

@@ -8,7 +8,8 @@ import hashlib
 import sqlite3
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from functools import reduce
+from itertools import accumulate, groupby
 from typing import Any
 
 import numkong
@@ -129,7 +130,7 @@ class Int8Index:
         if not self._facts:
             return []
         query = quantise(vector[None])[0]
-        ends = np.cumsum([len(facts) for facts in self._facts.values()]).tolist()
+        ends = list(accumulate(map(len, self._facts.values())))
         spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         allowed = self._allowed(scope)
         work = []
@@ -138,7 +139,7 @@ class Int8Index:
                 if revision not in self._codes:
                     self._codes[revision] = self._read_codes(revision)
                 work.append((self._codes[revision], span))
-        scores = np.zeros(ends[-1], np.float32)
+        scores = np.empty(ends[-1], np.float32)  # only what is scanned is read
 
         def scan(share: list[tuple[Codes, slice]]) -> None:
             for codes, span in share:
@@ -149,12 +150,12 @@ class Int8Index:
         scan(work[::threads])
         for helper in helpers:
             helper.result()
-        scores *= self._column("scale")
         if allowed is None:
+            scores *= self._column("scale")
             chosen = best(scores, count)
         else:
             positions = np.flatnonzero(allowed)
-            chosen = positions[best(scores[positions], count)]
+            chosen = positions[best(scores[positions] * self._column("scale")[positions], count)]
         ids: list[int] = self._column("id")[chosen].tolist()
         return ids
 
@@ -180,7 +181,7 @@ class Int8Index:
         tests = []
         if scope.cameras:
             cameras = self._column("camera")
-            tests.append(np.logical_or.reduce([cameras == camera_key(c) for c in scope.cameras]))
+            tests.append(reduce(np.logical_or, [cameras == camera_key(c) for c in scope.cameras]))
         if scope.since is not None:
             tests.append(self._column("end") >= scope.since)
         if scope.until is not None:
@@ -189,7 +190,7 @@ class Int8Index:
             tests.append(self._column("counted") >= scope.cutoff)
         if sources is not None:
             tests.append(np.isin(self._column("source"), list(sources)))
-        return np.logical_and.reduce(tests) if tests else None
+        return reduce(np.logical_and, tests) if tests else None
 
     def _column(self, name: str) -> NDArray[Any]:
         if name not in self._columns:

@@ -37,10 +37,11 @@ def best_scores(
     expand: int,
 ) -> dict[int, float]:
     """By id, best first, for the person in the `given` vectors and the `own` sightings."""
-    examples = [*given, *stored_vectors(store, own)]
+    examples = [*given, *stored_vectors(store, own)] if own else given
     if not examples:
         raise PasserbyError("Say who to search for: give a picture or a sighting's id.")
-    query, left_out = np.mean(examples, axis=0), {*own, *rejected}
+    query = examples[0] if len(examples) == 1 else np.mean(examples, axis=0)
+    left_out = {*own, *rejected}
     wanted = max(top, SHORTLIST) if rejected or rerank or expand else top
     nearest = store.nearest(query, scope, wanted + len(left_out))
     ids, candidates = store.vectors([i for i in nearest if i not in left_out])

@@ -81,7 +81,7 @@ class SqliteStore(Store):
         self._use(connect(self._path))
 
     def _use(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+        self._connection, self._flushing = connection, True
         self._index = int8_index.Int8Index(connection, lambda: self.settings)
 
     @contextmanager
@@ -98,11 +98,14 @@ class SqliteStore(Store):
             raise self.damaged(ascii(str(error))[1:80].rstrip("'\"")) from error
 
     @contextmanager
-    def _transaction(self, kind: str) -> Iterator[None]:
+    def _transaction(self, kind: str, flush: bool = True) -> Iterator[None]:
         with self._explained():
             if self._watched and self._watched != sqlite_file.state(self._path):
                 self.close()
                 self._connect()
+            if kind == "IMMEDIATE" and flush != self._flushing:
+                self.query(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
+                self._flushing = flush
             with self._connection:
                 self._connection.execute(f"BEGIN {kind}")
                 yield
@@ -125,23 +128,17 @@ class SqliteStore(Store):
             sqlite_file.use_write_ahead_log(self._connection)
             self.query("PRAGMA wal_checkpoint(PASSIVE)")
 
-    @contextmanager
-    def logging(self) -> Iterator[None]:
-        with self._pragma("synchronous", "NORMAL", usual="FULL"), self._transaction("IMMEDIATE"):
-            yield
-
-    def impatient(self, wait: float) -> AbstractContextManager[None]:
-        usual = sqlite_file.WAIT_SECONDS * 1000
-        return self._pragma("busy_timeout", round(wait * 1000), usual)
+    def logging(self) -> AbstractContextManager[None]:
+        return self._transaction("IMMEDIATE", flush=False)
 
     @contextmanager
-    def _pragma(self, name: str, value: object, usual: object) -> Iterator[None]:
+    def impatient(self, wait: float) -> Iterator[None]:
         with self._explained():
-            self.query(f"PRAGMA {name} = {value}")
+            self.query(f"PRAGMA busy_timeout = {round(wait * 1000)}")
             try:
                 yield
             finally:
-                self.query(f"PRAGMA {name} = {usual}")
+                self.query(f"PRAGMA busy_timeout = {sqlite_file.WAIT_SECONDS * 1000}")
 
     @contextmanager
     def upgrading(self) -> Iterator[None]:

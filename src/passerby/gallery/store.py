@@ -50,8 +50,12 @@ def chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
 
 
 def pack(number: int, entry: Entry) -> tuple[bytes, bytes, bytes | None]:
-    vector = sealed(number, entry.vector.astype("<f4").tobytes())
-    return vector, sealed(number, encode(entry.details), entry.thumbnail), entry.thumbnail
+    vector = sealed("vector", number, entry.vector.astype("<f4").tobytes())
+    return (
+        vector,
+        sealed("sighting", number, encode(entry.details), entry.thumbnail),
+        entry.thumbnail,
+    )
 
 
 class Store(ABC):
@@ -241,7 +245,7 @@ class Store(ABC):
             number: Entry(
                 sources[details[number].source],
                 details[number],
-                np.frombuffer(unsealed("sighting", number, vector), "<f4"),
+                np.frombuffer(unsealed("vector", number, vector), "<f4"),
                 thumbnail,
             )
             for number, vector, _, thumbnail in rows
@@ -251,7 +255,7 @@ class Store(ABC):
     def vectors(self, ids: Sequence[int]) -> tuple[list[int], Floats]:
         """The ids that exist, and their vectors."""
         rows = self._sightings("vector", ids)
-        values = np.frombuffer(b"".join([unsealed("sighting", n, v) for n, v in rows]), "<f4")
+        values = np.frombuffer(b"".join([unsealed("vector", n, v) for n, v in rows]), "<f4")
         return [number for number, _ in rows], values.reshape(len(rows), self.settings.dimensions)
 
     def _sightings(self, columns: str, ids: Sequence[int]) -> list[Row]:
@@ -259,7 +263,7 @@ class Store(ABC):
         wanted, found = set(ids), {row[0] for row in rows}
         if len(found) != len(rows) or not found <= wanted:
             raise Damage("its sightings are out of order")
-        if found != wanted:
+        if len(found) != len(wanted):
             self._confirm_absent(wanted - found)
         return sorted(rows)
 
@@ -315,7 +319,7 @@ class Store(ABC):
             if not source.id:
                 self.settings.sources += 1
                 source.id = self.settings.last_source = self.settings.last_source + 1
-        self._put_bodies("sources", {s.id: sealed(s.id, encode(s)) for s in sources})
+        self._put_bodies("sources", {s.id: sealed("source", s.id, encode(s)) for s in sources})
         self._add_keys(sources)
 
     def delete_sources(self, ids: Sequence[int], readable: bool = True) -> None:
@@ -344,11 +348,11 @@ class Store(ABC):
         if not self.settings.renamed:
             return {}
         [(body,)] = self.query(f"SELECT body FROM {self._joined('cameras')}") or [(None,)]
-        return msgspec.msgpack.decode(unsealed("camera record", 0, body), type=dict[str, str])
+        return msgspec.msgpack.decode(unsealed("cameras", 0, body), type=dict[str, str])
 
     def put_renames(self, renames: Mapping[str, str]) -> None:
         self.settings.renamed = True
-        self._put_bodies("cameras", {0: sealed(0, encode(renames))})
+        self._put_bodies("cameras", {0: sealed("cameras", 0, encode(renames))})
 
     def _where_in(self, columns: str, table: str, key: str, values: Sequence[int]) -> list[Row]:
         return [
