@@ -58,6 +58,19 @@ def test_a_gallery_opens_whole_and_moves_to_the_bundled_model(stored):
         assert gallery.search(draw_crop(9), top=1)[0].label == "drawn"
 
 
+def test_a_gallery_in_format_2_opens_whole(stored, tmp_path):
+    """It is format 1's sample, upgraded, with more crops and tracks, some of them erased."""
+    path = shutil.copy(Path(__file__).with_name("2") / "gallery.sqlite", tmp_path)
+    with Gallery(path, stored / "model") as gallery:
+        checked = gallery.check()
+        assert (checked.sightings, checked.faults, checked.mended) == (8, [], [])
+        assert gallery.cameras() == {None: 1, "door": 4, "gate": 2, "hall": 1}
+        assert gallery.search(stored / "crop.png", top=1, camera="hall")[0].score > 0.99
+        assert [len(s.track) for s in gallery.get(gallery.find(camera="gate"))] == [30, 25]
+        assert gallery.add(stored / "crop.png").unchanged == 1
+        assert gallery.add(Path(__file__).with_name("2") / "erased.png").erased == 1
+
+
 def test_galleries_made_with_the_released_default_need_no_reindex(embedder):
     assert embedder.manifest.fingerprint.startswith("76fb01ee2e7f")
 

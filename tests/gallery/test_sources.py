@@ -81,6 +81,7 @@ def test_an_untouched_file_is_not_read_again(site, video, boxes, crops, monkeypa
     site.forget([1, 2, 3, 4, 5])
     for module in ("crops", "videos"):
         monkeypatch.setattr(f"passerby.gallery.{module}.read_parts", None)
+    monkeypatch.setattr("passerby.gallery.videos.box_source", None)
     report = site.add_video(video, boxes) + site.add(crops)
     assert (report.unchanged, report.erased) == (9, 5)
 
@@ -258,6 +259,8 @@ def test_the_correct_command(cli, tmp_path, video, boxes):
     cli("index", site, video, "--detections", boxes)
     [first, *_] = cli.json("link", site)[0]["sightings"]
     assert (first["camera"], first["time"][11:19]) == ("gate", "11:01:30")
+    inside = "--since", "2026-05-01 11:01:31", "--until", "2026-05-01 11:01:32"
+    assert len(cli.json("link", site, *inside)) == 2
     assert "No sighting matches" in cli.error("correct", site, "--camera", "x", "--rename", "y")
     assert "--rename or --shift" in cli.error("correct", site, "--camera", "gate")
     assert "not a duration" in cli.error("correct", site, "--camera", "gate", "--shift", "soon")

@@ -34,9 +34,8 @@ def erase(store: Store, ids: Sequence[int], action: Literal["forget", "expire", 
     if action == "forget":
         for source in sources.values():
             _read_content(store, source)
+        _drop_renames(store, {source.names.camera for source in sources.values() if source.names})
     release(store, sources.values())
-    if action == "forget":
-        _drop_unused_renames(store)
     note_erasure(store, action, len(found))
     return len(found)
 
@@ -87,8 +86,11 @@ def _read_content(store: Store, source: Source) -> None:
                 source.content = read_parts(store.settings.secret, source.kind, path).content()
 
 
-def _drop_unused_renames(store: Store) -> None:
+def _drop_renames(store: Store, cameras: set[str | None]) -> None:
+    """A camera's name goes when its last sighting is forgotten."""
     renames = store.renames()
-    used = {old: new for old, new in renames.items() if store.select(Scope((new,)))}
-    if used != renames:
-        store.put_renames(used)
+    gone = {
+        name for name in renames.values() if name in cameras and not store.select(Scope((name,)))
+    }
+    if gone:
+        store.put_renames({old: new for old, new in renames.items() if new not in gone})

@@ -11,9 +11,10 @@ from passerby.core.errors import StorageError
 from passerby.core.progress import log
 from passerby.gallery.checksums import Damage
 from passerby.gallery.crops import IN_MEMORY, in_memory
+from passerby.gallery.database import Row
 from passerby.gallery.format1_store import Format1Store
 from passerby.gallery.keys import Keys, format1_digest
-from passerby.gallery.store import Row, Store
+from passerby.gallery.store import Store
 from passerby.gallery.stored import Details, Entry, Names, Settings, Source, Tracked
 
 COMPLETE = 2**31 - 1  # as the next segment of a video to index

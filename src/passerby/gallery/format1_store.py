@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from passerby.gallery.store import CHUNK, Row, Store
+from passerby.gallery.database import Row
+from passerby.gallery.store import CHUNK, Store
 
 
 class Format1Store:

@@ -1,5 +1,6 @@
 """Meeting again the footage that format 1 indexed. It knew a path and a stamp, and no hash."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from passerby.gallery.content import Relation, file_stamp, frame_files
@@ -15,13 +16,17 @@ SAME_TRACK = 0.85  # the cosine between a track's vector and one from other crop
 
 
 class Recogniser:
-    """Relates a file to such sources. `fingerprint` is that of the boxes given with it."""
+    """Relates a file to such sources. `fingerprint` names the boxes given with it."""
 
     def __init__(
-        self, transactions: Transactions, file: File, fps: float | None, fingerprint: str | None
+        self,
+        transactions: Transactions,
+        file: File,
+        fps: float | None,
+        fingerprint: Callable[[], str | None],
     ) -> None:
         self._transactions, self._file, self._fps = transactions, file, fps
-        self._fingerprints = [DEFAULT_DETECTOR, *filter(None, [fingerprint])]
+        self._fingerprint = fingerprint
         self._known: dict[int, Relation] = {}
 
     def __call__(self, source: Source) -> Relation:
@@ -34,7 +39,7 @@ class Recogniser:
         tracked.fps = tracked.fps or self._fps
         if found := self._boxes_used(tracked):
             tracked.format1 = None
-            tracked.boxes = found if found in self._fingerprints[1:] else None
+            tracked.boxes = found if found == self._fingerprint() else None
 
     def _boxes_used(self, tracked: Tracked) -> str | None:
         """Format 1 kept one digest of the stamps, the length and the boxes' fingerprint."""
@@ -45,9 +50,10 @@ class Recogniser:
         if path.is_dir():
             stamps = [file_stamp(file.stat())[:2] for file in frame_files(path)]
         duration = open_footage(path, self._fps, format_1=True).duration
-        return next(
-            (f for f in self._fingerprints if format1_digest([stamps, duration, f]) == digest), None
-        )
+        for fingerprint in (self._fingerprint(), DEFAULT_DETECTOR):
+            if format1_digest([stamps, duration, fingerprint]) == digest:
+                return fingerprint
+        return None
 
     def _relation(self, source: Source) -> Relation:
         assert source.tracked and self._file.stamp

@@ -13,8 +13,9 @@ import numpy as np
 import psycopg
 
 from passerby.gallery.checksums import Damage
+from passerby.gallery.database import Row
 from passerby.gallery.records import Scope
-from passerby.gallery.store import SHARED_INDEXES, SHARED_TABLES, Row, Store, pack, places
+from passerby.gallery.store import SHARED_INDEXES, SHARED_TABLES, Store, pack, places
 from passerby.gallery.stored import Entry
 from passerby.retrieval.similarity import Floats
 

@@ -18,12 +18,12 @@ from passerby.core.errors import PasserbyError, StorageError
 from passerby.core.files import replacing
 from passerby.gallery import int8_index, sqlite_file
 from passerby.gallery.checksums import Damage
+from passerby.gallery.database import Row
 from passerby.gallery.records import Scope
 from passerby.gallery.store import (
     SHARED_INDEXES,
     SHARED_TABLES,
     LogRow,
-    Row,
     Store,
     chunks,
     pack,

@@ -5,10 +5,7 @@ read. The columns beside them, the keys and the search index are derived, and ca
 """
 
 import zlib
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,7 +13,7 @@ import numpy as np
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.gallery.checksums import Damage, sealed, unsealed
-from passerby.gallery.records import Scope
+from passerby.gallery.database import Database, Row
 from passerby.gallery.stored import FORMAT_VERSION, Details, Entry, Settings, Source
 from passerby.retrieval.similarity import Floats
 
@@ -32,7 +29,6 @@ SHARED_INDEXES = (
     "CREATE INDEX passerby_by_age ON passerby_sightings (counted)",
 )
 
-Row = tuple[Any, ...]
 LogRow = tuple[float, str, int]
 
 encode = msgspec.msgpack.encode
@@ -58,105 +54,7 @@ def pack(number: int, entry: Entry) -> tuple[bytes, bytes, bytes | None]:
     )
 
 
-class Store(ABC):
-    name: str  # safe to print: no password
-    read_only = False
-    settings: Settings  # as of the open transaction, once `load_settings` has run
-    FORMAT1_TABLES: tuple[str, ...]  # those that hold the old sightings' columns
-
-    @abstractmethod
-    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]: ...
-
-    @abstractmethod
-    def reading(self) -> AbstractContextManager[None]:
-        """One consistent view, which does not wait for a writer."""
-
-    @abstractmethod
-    def writing(self) -> AbstractContextManager[None]:
-        """One durable transaction. Writers take turns."""
-
-    @abstractmethod
-    def logging(self) -> AbstractContextManager[None]:
-        """A transaction for log rows. It is not flushed: that would take longer than a search."""
-
-    @abstractmethod
-    def impatient(self, wait: float) -> AbstractContextManager[None]:
-        """Inside, a write fails once it has waited this many seconds for another writer."""
-
-    @abstractmethod
-    def upgrading(self) -> AbstractContextManager[None]:
-        """The one transaction in which format 1 becomes format 2."""
-
-    @abstractmethod
-    def last_format1_id(self) -> int: ...
-
-    @abstractmethod
-    def exists(self) -> bool: ...
-
-    @abstractmethod
-    def scrub(self) -> None:
-        """Clear what erased records left behind. Runs outside any transaction."""
-
-    @abstractmethod
-    def select(self, scope: Scope, sources: Collection[int] | None = None) -> list[int]:
-        """The ids in this scope, in order."""
-
-    @abstractmethod
-    def cameras(self, cutoff: float | None) -> dict[str | None, int]: ...
-
-    @abstractmethod
-    def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
-        """Candidates among which the best `count` are, to be scored exactly."""
-
-    @abstractmethod
-    def refile(self, entries: Mapping[int, Entry]) -> None:
-        """Derive again what these sightings are found by, as after a change to their source."""
-
-    @abstractmethod
-    def rebuilding(self) -> AbstractContextManager[None]:
-        """Empty the search index, for `settings.dimensions`. Put or refile everything inside."""
-
-    @abstractmethod
-    def is_filed(self, entries: Mapping[int, Entry]) -> bool:
-        """Whether what is derived from these sightings agrees with them."""
-
-    @abstractmethod
-    def structural_faults(self) -> list[str]: ...
-
-    @abstractmethod
-    def copy(self, path: Path) -> None: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def _create_tables(self) -> None: ...
-
-    @abstractmethod
-    def _joined(self, table: str) -> str:
-        """A FROM clause with the table's records."""
-
-    @abstractmethod
-    def _put_sightings(self, entries: Mapping[int, Entry]) -> None: ...
-
-    @abstractmethod
-    def _put_bodies(self, table: str, bodies: Mapping[int, bytes]) -> None: ...
-
-    @abstractmethod
-    def _delete(self, table: str, ids: Sequence[int]) -> int:
-        """Remove those that exist, and return how many did."""
-
-    @abstractmethod
-    def _many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
-
-    @abstractmethod
-    def _confirm_absent(self, ids: Collection[int]) -> None:
-        """Raise `Damage` if any of these sightings, whose rows were not found, should be there."""
-
-    def wasteful(self) -> bool:
-        """Whether `scrub` would free much space."""
-        return False
-
+class Store(Database):
     def damaged(self, damage: object) -> StorageError:
         return StorageError(
             f"{self.name} is damaged ({damage}): run `passerby check`, or restore it from a backup."
@@ -347,7 +245,8 @@ class Store(ABC):
         """The names that users gave to inferred cameras."""
         if not self.settings.renamed:
             return {}
-        [(body,)] = self.query(f"SELECT body FROM {self._joined('cameras')}") or [(None,)]
+        rows = self.query(f"SELECT body FROM {self._joined('cameras')} WHERE id = 0")
+        body = rows[0][0] if rows else None
         return msgspec.msgpack.decode(unsealed("cameras", 0, body), type=dict[str, str])
 
     def put_renames(self, renames: Mapping[str, str]) -> None:

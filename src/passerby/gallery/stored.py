@@ -80,6 +80,7 @@ class Tracked(Record):
     complete: bool = False
     damage: str | None = None
     format1: tuple[str, Stamp | None] | None = None  # that format's digest, and the stamp in it
+    boxes_file: int | None = None  # the key of the detections file, which saves reading it again
 
 
 class Expired(Record):

@@ -11,6 +11,7 @@ from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.progress import log, progress_bar
 from passerby.gallery.content import Relation, file_stamp, read_parts, stamp_of
 from passerby.gallery.format1_videos import Recogniser
+from passerby.gallery.keys import Keys
 from passerby.gallery.originals import open_footage
 from passerby.gallery.origins import Origin, footage_origin
 from passerby.gallery.records import Indexed, Options, is_storable
@@ -96,8 +97,13 @@ class VideoIndexer:
         if not seen:
             parts = read_parts(self.transactions.secret, "footage", str(self.path))
             self.file = self.file._replace(parts=parts)
-        given = None if self._given is None else self.boxes.fingerprint
-        self._format1 = Recogniser(self.transactions, self.file, self._fps, given)
+        self._boxes_file = _file_key(self.transactions.secret, self._given)
+        self._format1 = Recogniser(
+            self.transactions,
+            self.file,
+            self._fps,
+            lambda: None if self._given is None else self.boxes.fingerprint,
+        )
         with self.transactions.reading():  # most runs change nothing, and need wait for no writer
             sources = self._sources()
             source, step = self._plan(sources)
@@ -140,15 +146,7 @@ class VideoIndexer:
         report.corrected += corrected
         report.erased += len(source.erased)
         tracked = source.tracked = source.tracked or Tracked(self.fingerprint, self._fps)
-        if self._fps is None and tracked.fps:
-            self._fps = tracked.fps
-            self.footage = open_footage(self.path, self._fps)
-        if tracked.format1:
-            self._format1.settle(tracked)
-        other_boxes = self._given is not None and (
-            bool(tracked.format1) or self.fingerprint != tracked.boxes
-        )
-        other = other_boxes or (self._fps != tracked.fps and self._rate_matters(tracked))
+        other = self._reads_otherwise(tracked)
         expired = source.expired
         if expired and expired.gone and not expired.stays_out(cutoff):
             expired.gone, restored = False, True
@@ -169,9 +167,21 @@ class VideoIndexer:
             tracked.settled = 0
         return source, self._continue
 
-    def _rate_matters(self, tracked: Tracked) -> bool:
-        """Most videos have timestamps, and ignore a rate."""
-        return open_footage(self.path, tracked.fps).duration != self.footage.duration
+    def _reads_otherwise(self, tracked: Tracked) -> bool:
+        """Whether other boxes or another rate are given than the footage was indexed with."""
+        if self._fps is None and tracked.fps:
+            self._fps = tracked.fps
+            self.footage = open_footage(self.path, self._fps)
+        if tracked.format1:
+            self._format1.settle(tracked)
+        if self._given is not None and (self._boxes_file or 0) != tracked.boxes_file:
+            if tracked.format1 or self.fingerprint != tracked.boxes:
+                return True
+            tracked.boxes_file = self._boxes_file
+        return (  # most videos have timestamps, and ignore a rate
+            self._fps != tracked.fps
+            and open_footage(self.path, tracked.fps).duration != self.footage.duration
+        )
 
     def _too_old(self, cutoff: float | None) -> bool:
         if cutoff is None:
@@ -213,7 +223,8 @@ class VideoIndexer:
             self.report.kept[self.file.path] = cause
 
     def _note_boxes(self, tracked: Tracked) -> None:
-        tracked.boxes, tracked.fps, tracked.format1 = self.fingerprint, self._fps, None
+        tracked.boxes, tracked.boxes_file = self.fingerprint, self._boxes_file
+        tracked.fps, tracked.format1 = self._fps, None
 
     def _finish(self, source: Source) -> None:
         assert source.tracked
@@ -244,6 +255,13 @@ class VideoIndexer:
             file = self.footage.files[passage.best.frame - 1]
             entry.details.file = str(file.relative_to(self.path)), file_stamp(file.stat())
         return entry
+
+
+def _file_key(secret: bytes, boxes: GivenBoxes) -> int | None:
+    if isinstance(boxes, str | os.PathLike) and Path(boxes).is_file():
+        path = os.path.realpath(boxes)
+        return Keys(secret).file(ascii(path), stamp_of(path))
+    return None
 
 
 def _advance(settled: float, source: Source) -> None:
