@@ -53,8 +53,8 @@ def speed(video: Path, folder: Path) -> None:
         }
     )
     print(
-        f"{video.name}, {length:.1f} s: {times['index']:.1f} s, {length / times['index']:.1f}x real "
-        f"time; decoding alone takes {times['decode'] / times['index']:.0%} of that"
+        f"{video.name}, {length:.1f} s: {times['index']:.1f} s, {length / times['index']:.1f}x "
+        f"real time; decoding alone takes {times['decode'] / times['index']:.0%} of that"
     )
 
 

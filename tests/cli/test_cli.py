@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from passerby.cli import main, output
+from passerby.cli import main
 from passerby.visualisation.sheet import COLOURS
 
 
@@ -18,7 +18,14 @@ def query(drawn):
 
 
 def test_demo_finds_its_people_and_frames_them(tmp_path, cli):
-    results = cli.json("demo", "--out", tmp_path)
+    *results, videos = cli.json("demo", "--out", tmp_path)
+    assert len(videos["matches"]) == 6
+    # Person 3 comes third at the door and second in the hall.
+    assert sorted((m["camera"], m["time"][17:19]) for m in videos["matches"][:2]) == [
+        ("door", "02"),
+        ("hall", "21"),
+    ]
+    assert cli.json("demo", "--out", tmp_path)[:5] == results
     assert [result["matches"][0]["same_id"] for result in results] == [True] * 5
     sheet = Image.open(tmp_path / "sheet.png")
     colours = {"#{:02x}{:02x}{:02x}".format(*rgb) for _, rgb in sheet.getcolors(1_000_000)}
@@ -65,7 +72,6 @@ def test_redirected_text_is_utf8_under_any_code_page(tmp_path, query, monkeypatc
     out, err = (io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True) for _ in "oe")
     monkeypatch.setattr(sys, "stdout", out)
     monkeypatch.setattr(sys, "stderr", err)
-    output.write_utf8()
     assert main(["search", str(query), "--in", str(tmp_path), "--csv"]) == 0
     assert "Zoë 東門.jpg" in out.buffer.getvalue().decode()
     assert "Łódź.jpg" in err.buffer.getvalue().decode()

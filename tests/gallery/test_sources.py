@@ -12,6 +12,7 @@ from recordings import first_frames
 from passerby import Gallery, PasserbyError
 from passerby.datasets.drawn import draw_crop
 from passerby.video.mot import MotFile
+from passerby.video.passages import Pace
 
 START = datetime(2026, 5, 1, 12, tzinfo=UTC)
 SPANS = [(1, 30), (1, 30), (41, 70), (46, 70)]
@@ -147,7 +148,7 @@ class Interrupted(MotFile):
 
 
 def test_an_interrupted_run_goes_on_from_where_it_settled(site, tmp_path, boxes, monkeypatch):
-    monkeypatch.setattr("passerby.video.passages.REPORT_SECONDS", 1)
+    monkeypatch.setattr("passerby.video.passages.RECORDED", Pace(report=1))
     pictures = [footage.picture_at(frame) for frame in range(1, 71)]
     video = footage.write_video(tmp_path / "a.mkv", pictures, times=[*range(35), *range(335, 370)])
     with pytest.raises(KeyboardInterrupt):

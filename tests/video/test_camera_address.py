@@ -2,8 +2,8 @@ from urllib.parse import unquote
 
 import pytest
 
+from passerby.core.addresses import is_url, parse_address
 from passerby.core.errors import PasserbyError
-from passerby.video.camera_address import is_url, parse_address
 
 
 @pytest.mark.parametrize(

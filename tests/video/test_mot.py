@@ -1,5 +1,6 @@
 from fractions import Fraction
 
+import av
 import footage
 import numpy as np
 import pytest
@@ -193,3 +194,17 @@ def test_mot_text_is_in_stored_pixels_both_ways(tmp_path):
     assert found.xywh.tolist() == [[198, 59, 80, 100]]
     [line] = mot_lines([(1, [[1, *found.xywh[0]]])], frame.stretch)
     assert line.startswith("1,1,100.0,60.0,40.0,100.0,")
+
+
+def test_mot_text_for_stretched_video_is_in_the_stored_pixels(cli, tmp_path, clip):
+    with av.open(video := tmp_path / "wide.mkv", "w") as container:
+        stream = container.add_stream("mpeg4", footage.FPS, width=400, height=240)
+        stream.codec_context.sample_aspect_ratio = Fraction(3, 2)
+        container.mux(
+            [*stream.encode(av.VideoFrame.from_image(footage.picture_at(1))), *stream.encode()]
+        )
+    (tmp_path / "b.txt").write_text("1,-1,11,43,64,128\n")
+    cli("index", tmp_path / "g", video, "--detections", tmp_path / "b.txt")
+    [person] = cli.json("link", tmp_path / "g", "--mot", tmp_path)
+    assert person["sightings"][0]["box"] == [15, 42, 96, 128]
+    assert (tmp_path / "wide.tracks.txt").read_text().startswith("1,1,11.0,43.0,64.0,128.0,")

@@ -61,12 +61,12 @@ def test_a_track_is_rejoined_after_an_occlusion_but_not_with_someone_else(embedd
 
 
 def test_reports_do_not_cut_a_track_and_only_a_long_stay_is_cut(embedder, monkeypatch):
-    monkeypatch.setattr(passages, "REPORT_SECONDS", 1)
+    monkeypatch.setattr(passages, "RECORDED", passages.Pace(report=1))
     standing = Scripted([(1, 3, 30, 100, 100)])
     *early, last = standing.reports(embedder)
     assert {(len(report.passages), report.settled) for report in early} == {(0, 0.4)}
     assert [len(passage.boxes) for passage in last.passages] == [28]
-    monkeypatch.setattr(passages, "LONGEST_PASSAGE", 3)
+    monkeypatch.setattr(passages, "RECORDED", passages.Pace(longest=3))
     assert standing.spans(embedder) == [(3, 17), (18, 30)]
 
 

@@ -2,14 +2,17 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import PurePath
 
 from cyclopts import App, CycloptsError, Parameter
 
 import passerby
 from passerby.cli import (
+    demo,
     footage,
     galleries,
     indexing,
@@ -19,7 +22,7 @@ from passerby.cli import (
     training,
     upkeep,
 )
-from passerby.cli.output import NoteHandler, printable
+from passerby.cli.output import NoteHandler, printable, write_utf8
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 
@@ -31,7 +34,7 @@ app = App(
     result_action="return_value",
 )
 COMMANDS: tuple[Callable[..., None], ...] = (
-    searching.demo,
+    demo.demo,
     searching.search,
     searching.embed,
     searching.compare,
@@ -60,6 +63,7 @@ for order, command in enumerate(COMMANDS):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    write_utf8()
     log.handlers = [NoteHandler()]
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -68,18 +72,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        return _fail(f"{' '.join(str(error).split())} See --help.", 2)
+        return _fail(f"{' '.join(str(error).split())} See --help.", arguments, 2)
     except PasserbyError as error:
-        return _fail(str(error))
+        return _fail(str(error), arguments)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
         name = error.filename2 or error.filename
-        return _fail(f"{name}: {error.strerror}." if name else f"{error}.")
+        return _fail(f"{name}: {error.strerror}." if name else f"{error}.", arguments)
     return 0
 
 
-def _fail(message: str, status: int = 1) -> int:
+def _fail(message: str, arguments: Sequence[str] | None, status: int = 1) -> int:
+    """A URL in the wrong place is quoted by errors that know nothing of its password."""
+    for word in sys.argv if arguments is None else arguments:
+        for rest in re.findall(r"://(.*[@=].*)", word, re.S):
+            for quoted in (rest, repr(rest)[1:-1], str(PurePath(rest))):
+                message = message.replace(quoted, "...")
     print(f"passerby: {printable(message)}", file=sys.stderr)
     return status

@@ -1,7 +1,7 @@
 """The command that adds pictures and footage to a gallery."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -20,33 +20,44 @@ Repeated = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=Fa
 
 def index(
     gallery: GalleryName,
-    paths: list[Path],
+    paths: Annotated[list[str], Parameter(json_list=False)],
     /,
     *,
     camera: Repeated = (),
     time: Repeated = (),
+    zone: str | None = None,
     label: str | None = None,
+    pictures: Literal["auto", "crops", "scenes"] = "auto",
+    watch: bool = False,
     detections: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
     detector: DetectorName = None,
     fps: float | None = None,
     no_thumbnails: bool = False,
     restore: bool = False,
     replace: bool = False,
+    no_verify: bool = False,
     model: Model = "default",
     json: Json = False,
 ) -> None:
-    """Add crops or videos to a gallery. What is there already is skipped, under any name.
+    """Add footage or pictures to a gallery. What is there already is skipped, under any name.
 
     Parameters
     ----------
     paths
-        Pictures of one person each, videos, or folders of them.
+        Videos, snapshots, crops of one person each, folders of them, or rtsp:// cameras.
     camera
-        The camera's name, once or for each path. Without it: a video's file name, or the 3 in a
-        name such as 0001_c3_1.jpg.
+        The camera's name, once or for each path. Without it, the name is read from the path.
     time
-        When the pictures were taken or the video starts, once or for each path. Without it, the
-        time recorded in the file, or else the file's own time.
+        When the pictures were taken or the video starts, once or for each path. Without it: the
+        time in the path, the time recorded in the file, or else the file's own time.
+    zone
+        The time zone of times in paths, such as UTC or Europe/Paris. The default is local.
+    pictures
+        Whether pictures are crops or whole scenes. With auto, a camera's frame size means a scene.
+    watch
+        Go on until Ctrl-C, and add each new file once it is finished.
+    no_verify
+        Accept an rtsps camera whose certificate is not trusted.
     label
         Your own name for all of these sightings.
     detections
@@ -60,40 +71,76 @@ def index(
     replace
         Let a video's new tracks take the place of stored ones that cover more.
     """
-    from dataclasses import asdict
+    from contextlib import ExitStack, nullcontext
 
+    from passerby.core.addresses import is_url
+    from passerby.core.stopping import Stop, stop_on_signals
     from passerby.gallery import indexing
+    from passerby.gallery.arguments import as_options
 
-    sources = indexing.plan(paths, camera, time, detections, fps)
-    if detector and (detections or not any(source.footage for source in sources)):
-        raise PasserbyError("--detector needs a video, or frames with --fps, and no --detections.")
-    with open_gallery(gallery, model, create=True) as opened:
-        report = indexing.index(
-            opened,
-            sources,
-            detector,
-            fps,
-            label=label,
-            thumbnails=not no_thumbnails,
-            restore=restore,
-            replace=replace,
-        )
-        total = len(opened)
-    if len(report.unreadable) == 1 == sum(len(s.crops + s.footage) for s in sources):
-        raise UnreadableImageError(*report.unreadable.popitem())
-    _note(report)
-    if len(report.unreadable) == sum(len(s.crops + s.footage) for s in sources):
-        raise PasserbyError("No file could be read, so nothing was added.")
-    if json:
-        print_json(asdict(report) | {"sightings": total})
-    else:
-        counts = {k: len(v) if isinstance(v, dict) else v for k, v in asdict(report).items()}
-        del counts["too_old"], counts["copies"]  # these explain other counts
+    flags = {"thumbnails": not no_thumbnails, "restore": restore, "replace": replace}
+    options = as_options(None, label, None, zone, pictures, **flags)
+    inputs = indexing.plan(paths, camera, time, detections, fps, options, watch)
+    files = [one for one in inputs if not is_url(one.given)]
+    named = None
+    if detector:
+        from passerby.video.detector import Detector
+
+        if detections:
+            raise PasserbyError("Give --detector or --detections, not both.")
+        named = Detector(detector)
+    endless, tally = watch or len(files) < len(inputs), _Tally()
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals() if endless else nullcontext(Stop()))
+        cameras = indexing.connect(inputs, stop, not no_verify, stack)
+        opened = stack.enter_context(open_gallery(gallery, model, create=True))
+        indexer = indexing.Indexer(opened.transactions, named, fps)
+        if endless:
+            log.info("Press Ctrl-C to stop.")
+        with indexer.live(cameras, stop, tally.add) if cameras else nullcontext():
+            for report in indexer.watched(files, stop) if watch else [indexer.files(files)]:
+                if not endless:
+                    _check_some_read(report, sum(len([*f.pictures, *f.footage]) for f in files))
+                tally.add(report, keep=not watch)
+        tally.show(len(opened), json)
+
+
+class _Tally:
+    """Notes are printed as they come."""
+
+    def __init__(self) -> None:
+        from passerby.gallery.records import Indexed
+
+        self._total = Indexed()
+
+    def add(self, report: "Indexed", keep: bool = True) -> None:
+        """A command that never ends cannot `keep` a line for each file that went well."""
+        _note(report)
+        if not keep:
+            report.inferred, report.copies, report.too_old = {}, {}, {}
+        self._total += report
+
+    def show(self, sightings: int, json: bool) -> None:
+        fields = vars(self._total)
+        if json:
+            print_json(fields | {"sightings": sightings})
+            return
+        counts = {k: len(v) if isinstance(v, dict) else v for k, v in fields.items()}
+        del counts["too_old"], counts["copies"], counts["inferred"]  # these explain other counts
         done = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n or what == "added")
-        print(f"{done}. Sightings in the gallery: {total:,}.")
+        print(f"{done}. Sightings in the gallery: {sightings:,}.")
+
+
+def _check_some_read(report: "Indexed", files: int) -> None:
+    if len(report.unreadable) == 1 == files:
+        raise UnreadableImageError(*report.unreadable.popitem())
+    if len(report.unreadable) == files:
+        _note(report)
+        raise PasserbyError("No file could be read, so nothing was added.")
 
 
 def _note(report: "Indexed") -> None:
+    _note_some([f"{path}: {said}." for path, said in report.inferred.items()])
     for source, cause in report.unreadable.items():
         log.warning(printable(f"Skipped {source}: {cause}."))
     for source, cause in report.damaged.items():

@@ -48,7 +48,8 @@ Assignments = Annotated[
     ),
 ]
 DetectorName = Annotated[
-    str | None, Parameter(help="A transformers detection model, by name or folder.")
+    str | None,
+    Parameter(help="A trained detector's folder, or a transformers model by name or folder."),
 ]
 FrameNumber = Annotated[int | None, Parameter(help="The frame of a video, from 1.")]
 

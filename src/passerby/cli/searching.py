@@ -23,43 +23,8 @@ from passerby.cli.options import (
 from passerby.cli.output import print_json, printable
 from passerby.cli.results import print_results_csv, print_results_json, print_results_table
 from passerby.core.errors import PasserbyError
-from passerby.core.progress import log
 
 Top = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-
-
-def demo(
-    *,
-    out: Path = Path("passerby-demo"),
-    overwrite: Overwrite = False,
-    model: Model = "default",
-    json: Json = False,
-) -> None:
-    """Draw some pedestrians, find each in the other cameras and save a result sheet.
-
-    Parameters
-    ----------
-    out
-        The folder for the drawings and the sheet.
-    """
-    from tempfile import TemporaryDirectory
-
-    from passerby.core.folders import images_in
-    from passerby.core.manifest import model_folder
-    from passerby.core.outputs import write_outputs
-    from passerby.datasets.drawn import draw_dataset
-    from passerby.visualisation.saving import check_picture
-
-    model_folder(model)
-    check_picture(sheet := out / "sheet.png", overwrite)
-    with TemporaryDirectory() as name:
-        draw_dataset(Path(name), train=0, test=24, cameras=4, shots=1)
-        drawings = {out / p.relative_to(name): p.read_bytes() for p in images_in(Path(name))}
-    write_outputs(drawings, overwrite=overwrite)
-    queries = [path for path in drawings if path.match("query/000[1-5]_*")]
-    log.info(f"Drew 24 people in 4 cameras. Searching for {len(queries)} of them.")
-    crops = str(out / "bounding_box_test")
-    search(queries, in_=crops, sheet=sheet, overwrite=overwrite, model=model, json=json)
 
 
 def search(

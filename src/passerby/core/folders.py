@@ -24,6 +24,10 @@ RUN_LOCK = ".passerby-run"
 SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 
 
+def is_picture(path: Path) -> bool:
+    return path.name.lower().endswith(IMAGE_SUFFIXES)
+
+
 def is_video(path: Path) -> bool:
     return path.name.lower().endswith(VIDEO_SUFFIXES)
 

@@ -4,6 +4,8 @@ import io
 import os
 import stat
 import struct
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -38,14 +40,20 @@ def load_crop(image: ImageLike, size: Size) -> Pixels:
 def open_crop(image: ImageLike, size: Size) -> tuple[Pixels, Image.Image]:
     """`load_crop`'s array, and a picture that still has the file's metadata."""
     height, width = size
-    picture = open_picture(image, at_least=max(size) * COARSE_SHRINK)
-    if _is_own_sheet(image, picture):
-        raise UnreadableImageError(describe(image), "it is a sheet that passerby drew, not a crop")
+    picture = open_input(image, at_least=max(size) * COARSE_SHRINK)
     if picture.size != (width, height):
         picture = picture.resize(
             (width, height), Image.Resampling.BICUBIC, reducing_gap=COARSE_SHRINK
         )
     return np.asarray(picture), picture
+
+
+def open_input(image: ImageLike, at_least: int | None = None) -> Image.Image:
+    """`open_picture`, for a picture to find people in. Our own sheets show people again."""
+    picture = open_picture(image, at_least)
+    if _is_own_sheet(image, picture):
+        raise UnreadableImageError(describe(image), "it is a sheet that passerby drew, not a crop")
+    return picture
 
 
 def open_picture(image: ImageLike, at_least: int | None = None) -> Image.Image:
@@ -78,6 +86,17 @@ def as_pixels(image: ImageLike, bgr: bool = False) -> Pixels:
     if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
         open_picture(image)  # raises, with the cause
     return image[..., ::-1] if bgr else image
+
+
+def exif_time(picture: Image.Image) -> float | None:
+    tags = picture.getexif().get_ifd(ExifTags.IFD.Exif) if "exif" in picture.info else {}
+    if written := tags.get(ExifTags.Base.DateTimeOriginal):
+        with suppress(ValueError, OverflowError, AttributeError):  # cameras write zeros if unset
+            zone = tags.get(ExifTags.Base.OffsetTimeOriginal, "").strip("\0 :")
+            return datetime.fromisoformat(
+                written.strip("\0 ").replace(":", "-", 2) + zone
+            ).timestamp()
+    return None
 
 
 def describe(image: object) -> str:

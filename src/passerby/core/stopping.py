@@ -1,6 +1,7 @@
 """Ending work that has no end of its own, such as a live camera, without losing any of it."""
 
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,11 +16,15 @@ class Stop:
     thread, if that one was waiting on the same event.
     """
 
-    def __init__(self) -> None:
-        self.requested = False
+    def __init__(self, event: threading.Event | None = None) -> None:
+        self._requested, self._event = False, event
+
+    @property
+    def requested(self) -> bool:
+        return self._requested or bool(self._event and self._event.is_set())
 
     def request(self, *_: object) -> None:
-        self.requested = True
+        self._requested = True
 
     def wait(self, seconds: float) -> bool:
         """Sleep for this long, or until a stop is requested, and tell whether one was."""

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from passerby.core.addresses import without_secrets
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, images_in
@@ -15,12 +17,14 @@ from passerby.core.images import ImageLike
 from passerby.core.times import Duration, Moment, seconds, timestamp
 from passerby.gallery.records import (
     Options,
+    Pictures,
     Scope,
     checked_name,
     is_storable,
 )
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder, Images
+from passerby.video.path_times import parse_zone
 
 Cameras = str | Iterable[str] | None
 Sources = StrPath | Iterable[StrPath]
@@ -30,10 +34,23 @@ LARGEST_ID = 2**63 - 1
 
 
 def as_options(
-    camera: str | None, label: str | None, time: Moment | None, **flags: bool
+    camera: str | None,
+    label: str | None,
+    time: Moment | None,
+    zone: str | None = None,
+    pictures: Pictures = "auto",
+    **flags: bool,
 ) -> Options:
-    moment = None if time is None else timestamp(time)
-    return Options(checked_name("camera", camera), checked_name("label", label), moment, **flags)
+    if pictures not in get_args(Pictures):
+        raise PasserbyError(f"pictures is {pictures!r}: use 'auto', 'crops' or 'scenes'.")
+    return Options(
+        checked_name("camera", camera),
+        checked_name("label", label),
+        None if time is None else timestamp(time),
+        zone=None if zone is None else parse_zone(zone),
+        pictures=pictures,
+        **flags,
+    )
 
 
 def as_shift(shift: Duration) -> float:
@@ -57,7 +74,10 @@ def as_ids(ids: Ids) -> list[int]:
 
 def source_names(source: Sources) -> set[str]:
     """Files are stored under their real path, and other sources as they were named."""
-    names = [str(name) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
+    names = [
+        without_secrets(str(name))
+        for name in ([source] if isinstance(source, str | os.PathLike) else source)
+    ]
     if not all(name and is_storable(name) for name in names):
         raise PasserbyError("A source must be a path or a name, and not empty.")
     return {*names, *map(os.path.realpath, names)}

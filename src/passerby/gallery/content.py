@@ -14,6 +14,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
+from passerby.core.folders import is_picture
 from passerby.core.images import MAX_FILE_BYTES
 from passerby.gallery.stored import Content, Kind, Stamp
 
@@ -85,6 +86,8 @@ def _footage_parts(path: Path) -> Iterator[bytes]:
         for file in frame_files(path):
             with suppress(UnreadableImageError):  # decoding reports it
                 yield _file_part(str(file))
+    elif is_picture(path):
+        yield _file_part(str(path))
     else:
         with open_video(path) as stream:
             yield from map(bytes, packets(stream))

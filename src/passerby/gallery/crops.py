@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
-from passerby.core.errors import UnreadableImageError
+from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.images import ImageLike, Pixels, describe, load_crop, open_crop
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import track
@@ -27,6 +28,7 @@ from passerby.gallery.stored import Details, Entry, Source
 from passerby.gallery.transactions import Transactions
 from passerby.retrieval.similarity import Floats
 from passerby.runtime.embedder import snapshot
+from passerby.video.scenes import is_scene
 
 THUMBNAIL = (128, 64)
 COMMIT_EVERY = 1000  # files, or
@@ -48,6 +50,17 @@ class Job(NamedTuple):
     look: Look | None = None
 
 
+class Diverted(NamedTuple):
+    """A file that is not simply a crop."""
+
+    path: str
+    is_scene: bool
+    earlier: Source | None  # how it is stored, if it was read in the other way
+
+
+Divert = Callable[[Diverted], None]
+
+
 def make_thumbnail(crop: Pixels) -> bytes:
     encoded = io.BytesIO()
     small = crop if crop.shape[:2] == THUMBNAIL else load_crop(crop, THUMBNAIL)
@@ -56,12 +69,16 @@ def make_thumbnail(crop: Pixels) -> bytes:
 
 
 def index_crops(
-    transactions: Transactions, images: Iterable[ImageLike], total: int, options: Options
+    transactions: Transactions,
+    images: Iterable[ImageLike],
+    total: int,
+    options: Options,
+    divert: Divert | None = None,
 ) -> Indexed:
     report = Indexed()
     batch: list[Job] = []
     committed = time.monotonic()
-    jobs = _jobs(transactions, track(images, "Indexing", total), options, report)
+    jobs = _jobs(transactions, track(images, "Indexing", total), options, report, divert)
     embed = partial(_embedded, transactions, options)
     for result in ordered_map(embed, jobs, transactions.embedder.workers, ahead=64):
         if isinstance(result, UnreadableImageError):
@@ -77,7 +94,11 @@ def index_crops(
 
 
 def _jobs(
-    transactions: Transactions, images: Iterable[ImageLike], options: Options, report: Indexed
+    transactions: Transactions,
+    images: Iterable[ImageLike],
+    options: Options,
+    report: Indexed,
+    divert: Divert | None,
 ) -> Iterator[Job]:
     """What needs embedding or storing. The rest is only counted."""
     located = map(partial(_locate, lru_cache(maxsize=256)(os.path.realpath)), images)
@@ -88,8 +109,11 @@ def _jobs(
             transactions.check_model(settings)
             sources, cutoff = Sources(transactions.store, "picture", options), settings.cutoff
             sources.load(job.file for job in jobs if job.file)
-        jobs = [job for job in jobs if not _counted(sources, job, options, cutoff, report)]
-        unread = [row for row, job in enumerate(jobs) if job.file and not sources.seen(job.file)]
+        if options.pictures != "scenes":
+            jobs = [job for job in jobs if not _counted(sources, job, options, cutoff, report)]
+        unread = [
+            row for row, job in enumerate(jobs) if job.file and not _met(sources, job.file, options)
+        ]
         if unread:
             hashed = ordered_map(
                 partial(_hashed, transactions.secret),
@@ -102,12 +126,39 @@ def _jobs(
                 sources = Sources(transactions.store, "picture", options)
                 sources.load(job.file for job in jobs if job.file)
         for job in jobs:
-            if job.file and (job.file.parts or sources.seen(job.file)):
+            if divert and (apart := _diverted(sources, job, options)):
+                divert(apart)
+            elif job.file and (job.file.parts or sources.seen(job.file)):
                 source, _ = sources.identify(job.file, lambda source: Relation.OTHER)
                 absent = not source.names and (options.restore or not source.erased)
                 yield job._replace(embed=absent)
             else:
                 yield job._replace(file=None)
+
+
+def _met(sources: Sources, file: File, options: Options) -> bool:
+    """Whether the file is untouched since it was read, and so needs no hashing."""
+    return bool(sources.seen(file) or (options.pictures != "crops" and sources.of_other_kind(file)))
+
+
+def _diverted(sources: Sources, job: Job, options: Options) -> Diverted | None:
+    """Unless the caller says, a picture stays what it was stored as, and a new one goes by size."""
+    if not (file := job.file):
+        if options.pictures == "scenes" and not isinstance(job.image, str | os.PathLike):
+            raise PasserbyError(
+                "A scene must be a file: for an array, add the crops of `Detector`."
+            )
+        return None
+    as_crop, as_scene = None, sources.of_other_kind(file)
+    if file.parts or sources.seen(file):
+        source, _ = sources.identify(file, lambda source: Relation.OTHER)
+        as_crop = source if source.id else None
+    if options.pictures == "scenes":
+        return Diverted(file.path, True, as_crop)
+    if options.pictures == "crops":
+        return as_scene and Diverted(file.path, False, as_scene)
+    is_whole = not as_crop and (as_scene or is_scene(Path(file.path)))
+    return Diverted(file.path, True, None) if is_whole else None
 
 
 def _locate(real_folder: Callable[[str], str], image: ImageLike) -> Job:

@@ -1,16 +1,20 @@
 """The public face of a stored gallery: what adds to it and changes it. `reader.py` has the rest."""
 
 from collections.abc import Callable, Iterable, Sequence, Sized
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from passerby.core.addresses import is_url
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.images import ImageLike
 from passerby.core.outputs import check_output
+from passerby.core.stopping import Stop, stop_on_signals
 from passerby.core.times import Duration, Moment, seconds
 from passerby.gallery.arguments import (
     Ids,
@@ -22,11 +26,11 @@ from passerby.gallery.arguments import (
 )
 from passerby.gallery.checking import check
 from passerby.gallery.corrections import correct
-from passerby.gallery.crops import index_crops
 from passerby.gallery.erasure import erase
 from passerby.gallery.finding import find_sources
+from passerby.gallery.pictures import index_pictures
 from passerby.gallery.reader import GalleryReader
-from passerby.gallery.records import Box, Checked, Indexed, checked_name
+from passerby.gallery.records import Box, Checked, Indexed, Pictures, checked_name
 from passerby.gallery.reindexing import reindex
 from passerby.gallery.vectors import add_vectors
 from passerby.runtime.embedder import Images, as_many
@@ -58,8 +62,10 @@ class Gallery(GalleryReader):
         time: Moment | None = None,
         thumbnails: bool = True,
         restore: bool = False,
+        pictures: Pictures = "auto",
+        zone: str | None = None,
     ) -> Indexed:
-        """Add crops. One that is there already is not added again, under whatever name.
+        """Add crops, or the people in whole scenes. A picture that is there is not added again.
 
         Args:
             images: Files, folders, PIL images or RGB arrays.
@@ -68,6 +74,8 @@ class Gallery(GalleryReader):
             time: When they were taken.
             thumbnails: Store a small picture of each.
             restore: Also add those that were erased.
+            pictures: "crops" or "scenes". With "auto", a file of a camera's frame size is a scene.
+            zone: The time zone of the times in scenes' paths, such as "UTC". The default is local.
 
         Returns:
             What was done.
@@ -75,15 +83,16 @@ class Gallery(GalleryReader):
         Example:
             >>> gallery.add("crops/door", camera="door").added
         """
-        options = as_options(camera, label, time, thumbnails=thumbnails, restore=restore)
-        many = as_many(images)
-        pictures: Iterable[ImageLike] = (
-            picture for image in many for picture in with_folders_opened(image)
+        options = as_options(
+            camera, label, time, zone, pictures, thumbnails=thumbnails, restore=restore
         )
+        many = as_many(images)
+        each: Iterable[ImageLike] = (one for image in many for one in with_folders_opened(image))
         if isinstance(many, Sized):
-            pictures = list(pictures)
-        total = len(pictures) if isinstance(pictures, Sized) else 0
-        return index_crops(self.transactions, pictures, total, options)
+            each = list(each)
+        return index_pictures(
+            self.transactions, each, len(each) if isinstance(each, Sized) else 0, options
+        )
 
     def add_video(
         self,
@@ -97,6 +106,7 @@ class Gallery(GalleryReader):
         thumbnails: bool = True,
         restore: bool = False,
         replace: bool = False,
+        zone: str | None = None,
     ) -> Indexed:
         """Add a sighting for each track. Footage that has grown or was interrupted is continued.
 
@@ -111,6 +121,7 @@ class Gallery(GalleryReader):
             thumbnails: Store a small picture of each track.
             restore: Also add the tracks that were erased.
             replace: Let these tracks take the place of stored ones that cover more.
+            zone: The time zone of a time in its path, such as "UTC". The default is local.
 
         Returns:
             What was done.
@@ -120,9 +131,53 @@ class Gallery(GalleryReader):
         """
         from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
 
+        if is_url(str(path)):
+            raise PasserbyError("add_video takes a file: for a live camera, use add_stream.")
         flags = {"thumbnails": thumbnails, "restore": restore, "replace": replace}
-        options = as_options(camera, label, time, **flags)
+        options = as_options(camera, label, time, zone, "auto", **flags)
         return index_video(self.transactions, Path(path), detections, fps, options)
+
+    def add_stream(
+        self,
+        url: str,
+        detector: "GivenBoxes" = None,
+        *,
+        camera: str | None = None,
+        label: str | None = None,
+        thumbnails: bool = True,
+        stop: Event | None = None,
+        verify: bool = True,
+    ) -> Indexed:
+        """Add a sighting for each track that a live camera shows, through any outage.
+
+        Args:
+            url: rtsp:// or rtsps://, with any login. Its secrets are never stored.
+            detector: A `Detector`, or a callable like it. The default is the bundled one.
+            camera: The camera's name. The default is its address.
+            label: Your own name for its sightings.
+            thumbnails: Store a small picture of each track.
+            stop: Set it to end the call. Without it, call from the main thread and press Ctrl-C.
+            verify: An rtsps camera needs a trusted certificate.
+
+        Returns:
+            What was done.
+
+        Example:
+            >>> gallery.add_stream("rtsp://192.168.1.64/live", camera="door", stop=event)
+        """
+        from passerby.gallery.live import index_live
+        from passerby.video.detections import live_boxes
+        from passerby.video.streams import LiveCamera
+
+        options, boxes = (
+            as_options(camera, label, None, thumbnails=thumbnails),
+            live_boxes(detector),
+        )
+        with (
+            nullcontext(Stop(stop)) if stop else stop_on_signals() as stopping,
+            LiveCamera(url, stopping, verify=verify) as connected,
+        ):
+            return index_live(self.transactions, connected, boxes, options)
 
     def add_vectors(
         self,

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from passerby.core.errors import UnreadableImageError
+from passerby.core.folders import is_picture
 from passerby.core.images import Pixels, load_crop, open_picture
 from passerby.core.sampling import evenly
 from passerby.gallery.content import has_stamp, holds
-from passerby.gallery.stored import Details, Entry
+from passerby.gallery.stored import Details, Entry, Tracked
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder
 
@@ -30,10 +31,17 @@ def locate(secret: bytes, entry: Entry) -> str | None:
     return next(untouched, None) or next(touched, None)
 
 
-def open_footage(path: Path, fps: float | None, format_1: bool = False) -> "Footage":
+def open_footage(
+    path: Path, fps: float | None, format_1: bool = False, damaged: bool = False
+) -> "Footage":
     from passerby.video.frames import FrameFolder, VideoFile  # PyAV is slow to import
+    from passerby.video.snapshot import Snapshot
 
-    return FrameFolder(path, fps or 1) if path.is_dir() else VideoFile(path, fps, format_1=format_1)
+    if path.is_dir():
+        return FrameFolder(path, fps or 1)
+    if is_picture(path):
+        return Snapshot(path)
+    return VideoFile(path, fps, damaged=damaged, format_1=format_1)
 
 
 def whole_frame(secret: bytes, entry: Entry) -> Pixels:
@@ -81,8 +89,8 @@ def track_vectors(
 
 
 def _footage(path: str, entry: Entry) -> "Footage":
-    fps = entry.source.tracked.fps if entry.source.tracked else None
-    return open_footage(Path(path), fps, format_1=not entry.details.shots)
+    tracked = entry.source.tracked or Tracked()
+    return open_footage(Path(path), tracked.fps, not entry.details.shots, bool(tracked.damage))
 
 
 def _shots(details: Details) -> list[tuple[int, list[float]]]:

@@ -1,15 +1,17 @@
 """What goes into a gallery and what comes out."""
 
 import unicodedata
+from copy import deepcopy
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, NamedTuple
+from datetime import datetime, tzinfo
+from typing import Any, Literal, NamedTuple
 
 from passerby.core.errors import PasserbyError
 from passerby.core.times import as_datetime
 from passerby.gallery.stored import Entry
 
 Box = tuple[float, float, float, float]  # left, top, width, height
+Pictures = Literal["auto", "crops", "scenes"]
 
 LONGEST_NAME = 200  # characters in a camera or a label
 
@@ -27,13 +29,15 @@ class Sighting:
     box: Box | None = None
     thumbnail: bytes | None = field(default=None, repr=False)  # JPEG
     track: list[list[float]] = field(default_factory=list, repr=False)  # rows of frame and box
+    # How much wider and taller the frame is shown than its file stores it.
+    stretch: tuple[float, float] = field(default=(1.0, 1.0), repr=False)
 
     def as_dict(self) -> dict[str, Any]:
         """The fields for a table or JSON: all but the thumbnail and the track."""
         return {
             name: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
             for name, value in vars(self).items()
-            if name not in ("thumbnail", "track")
+            if name not in ("thumbnail", "track", "stretch")
         }
 
 
@@ -63,6 +67,8 @@ class Options:
     thumbnails: bool = True
     restore: bool = False  # index again what was erased
     replace: bool = False  # let a result that covers less take the place of a fuller one
+    zone: tzinfo | None = None  # of the times in paths
+    pictures: Pictures = "auto"
 
 
 @dataclass
@@ -81,6 +87,7 @@ class Indexed:
         kept: The cause for each video whose stored tracks were kept in place of a lesser result.
         too_old: For each file with something expired, the time that was used.
         copies: For each file newly found to be a copy, the original's path.
+        inferred: For each new video or scene, its camera and start, and where they were read.
     """
 
     added: int = 0
@@ -94,11 +101,18 @@ class Indexed:
     kept: dict[str, str] = field(default_factory=dict)
     too_old: dict[str, str] = field(default_factory=dict)
     copies: dict[str, str] = field(default_factory=dict)
+    inferred: dict[str, str] = field(default_factory=dict)
 
     def __add__(self, other: "Indexed") -> "Indexed":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        merged: list[Any] = [a | b if isinstance(a, dict) else a + b for a, b in pairs]
-        return Indexed(*merged)
+        return deepcopy(self).__iadd__(other)
+
+    def __iadd__(self, other: "Indexed") -> "Indexed":
+        for name, value in vars(other).items():
+            if isinstance(value, dict):
+                vars(self)[name] |= value
+            else:
+                vars(self)[name] += value
+        return self
 
 
 @dataclass
@@ -152,4 +166,5 @@ def sighting_fields(number: int, entry: Entry) -> dict[str, Any]:
         "box": details.box and tuple(details.box),
         "thumbnail": entry.thumbnail,
         "track": details.track,
+        "stretch": details.stretch,
     }

@@ -36,6 +36,7 @@ class Sources:
         self._keys = Keys(store.settings.secret)
         self._by_key: dict[int, list[Source]] = {}
         self._loaded: dict[int, Source] = {}
+        self._other_kind: dict[int, Source] = {}
         self._met: dict[int, tuple[Source, bytes]] = {}  # each with how it was, by id()
         self._corrected: list[Source] = []
 
@@ -46,6 +47,8 @@ class Sources:
             if number not in self._loaded and source.kind == self._kind:
                 self._loaded[number] = source
                 self._file_under(source, source.keys)
+            elif source.kind != self._kind:
+                self._other_kind |= dict.fromkeys(source.keys, source)
 
     def _file_under(self, source: Source, keys: Iterable[int]) -> None:
         for key in keys:
@@ -72,6 +75,11 @@ class Sources:
         """The source that this file was when it was last read, if it is untouched since."""
         found = self._by_key.get(self._keys.file(file.path, file.stamp))
         return found[0] if found else None
+
+    def of_other_kind(self, file: File) -> Source | None:
+        """The same file, if a picture was stored as a scene and is now met as a crop."""
+        found = map(self._other_kind.get, self._lookups(file)[:2] if self._other_kind else ())
+        return next(filter(None, found), None)
 
     def identify(self, file: File, recognise: Recogniser) -> tuple[Source, Relation]:
         """A source that is new has no id yet, and its relation is OTHER."""
@@ -120,16 +128,27 @@ class Sources:
             if source.expired:
                 source.expired.counted = source.expired.indexed = float("inf")
         if source.names and contradicts(source.names, self._options):
-            if not amend(self._store, source, self._options):
-                assert self._options.time is not None
-                report.expired += 1
-                report.too_old[file.path] = too_old(self._options.time, GIVEN)
-                return False
-            self._corrected.append(source)
-            return True
+            return self._amend(source, self._options, report)
         if source.expired and self._options.time is not None:
             source.expired.count_from(self._options.time)
         return False
+
+    def reinfer(self, source: Source, start: float, report: Indexed) -> bool:
+        """Correct the start of a source for which the user gave none."""
+        names = source.names
+        if corrected := bool(names and self._amend(source, Options(time=start), report)):
+            assert names
+            names.inferred_start, names.given_start = start, None
+        return corrected
+
+    def _amend(self, source: Source, options: Options, report: Indexed) -> bool:
+        if not amend(self._store, source, options):
+            assert source.names and options.time is not None
+            report.expired += 1
+            report.too_old[source.names.path] = too_old(options.time, GIVEN)
+            return False
+        self._corrected.append(source)
+        return True
 
     def _note_file(self, source: Source, file: File, relation: Relation, report: Indexed) -> None:
         assert file.parts

@@ -132,6 +132,7 @@ class Details(Record):
     track: Track = []
     shots: Track = []  # frame, seconds and box of the crops behind the vector; none in format 1
     file: tuple[str, Stamp] | None = None  # in a folder of frames
+    stretch: tuple[float, float] = (1.0, 1.0)  # of a video whose pixels are not square
 
 
 class Entry(NamedTuple):

@@ -56,6 +56,7 @@ class TrackWriter:
             leaves=bool(passage.leaves),
             track=[[int(frame), *_floats(box)] for frame, *box in passage.boxes],
             shots=[[int(s.frame), float(s.seconds), *_floats(s.box)] for s in passage.shots],
+            stretch=passage.stretch,
         )
         thumbnail = make_thumbnail(best.crop) if self._source.thumbnails else None
         return Entry(self._source, details, passage.vector, thumbnail)
@@ -123,7 +124,14 @@ class TrackWriter:
             source = store.sources([self._source.id])[self._source.id]
             sources.watch(source)
             source.names = source.names or self._source.names
-            self._source.names = sources.name(source, self._file, self._origin)
+            is_new = source.names is None
+            self._source.names = names = sources.name(source, self._file, self._origin)
+            if (
+                is_new
+                and self._origin.camera_from
+                and (said := self._origin.described(self._options, names.camera))
+            ):
+                self._report.inferred[self._file.path] = said
             self._read_others()
             added: list[Entry] = []
             changed: dict[int, Entry] = {}

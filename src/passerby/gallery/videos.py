@@ -22,6 +22,7 @@ from passerby.gallery.transactions import Transactions
 from passerby.video.detections import BoxSource, GivenBoxes, box_source
 from passerby.video.frames import Footage, Frame, FrameFolder
 from passerby.video.mot import MotFile
+from passerby.video.origin import infer_origin
 from passerby.video.passages import Passage, follow
 
 Step = Callable[[TrackWriter, Source], None]
@@ -33,13 +34,12 @@ def index_video(
     boxes: GivenBoxes,
     fps: float | None,
     options: Options,
-    inferred_camera: str | None = None,
 ) -> Indexed:
     if path.is_dir() and fps is None:
         raise PasserbyError(
             f"{path} is a folder: give fps, the rate at which its frames were taken."
         )
-    indexer = VideoIndexer(transactions, path, boxes, fps, options, inferred_camera)
+    indexer = VideoIndexer(transactions, path, boxes, fps, options)
     try:
         indexer.run()
     except UnreadableImageError as error:
@@ -55,10 +55,9 @@ class VideoIndexer:
         boxes: GivenBoxes,
         fps: float | None,
         options: Options,
-        inferred_camera: str | None,
     ) -> None:
         self.transactions, self.path, self.options = transactions, path, options
-        self._given, self._fps, self._inferred_camera = boxes, fps, inferred_camera
+        self._given, self._fps = boxes, fps
         self.report = Indexed()
         self._last_frame = 0
 
@@ -72,7 +71,7 @@ class VideoIndexer:
 
     @cached_property
     def origin(self) -> Origin:
-        return footage_origin(self.footage, self._inferred_camera)
+        return footage_origin(self.footage, self.options.zone)
 
     @cached_property
     def fingerprint(self) -> str | None:
@@ -143,6 +142,7 @@ class VideoIndexer:
             return source, None
         restored = options.restore and bool(source.erased)
         corrected = sources.meet(source, self.file, relation, report)
+        corrected |= self._rezone(sources, source)
         report.corrected += corrected
         report.erased += len(source.erased)
         tracked = source.tracked = source.tracked or Tracked(self.fingerprint, self._fps)
@@ -167,11 +167,23 @@ class VideoIndexer:
             tracked.settled = 0
         return source, self._continue
 
+    def _rezone(self, sources: Sources, source: Source) -> bool:
+        """A zone that is given later corrects the time that was read from the path."""
+        names, zone = source.names, self.options.zone
+        if not (zone and names and names.given_start is None and names.path == self.file.path):
+            return False
+        start = infer_origin(self.path, zone, near=names.start).start
+        return (
+            start is not None
+            and start != names.start
+            and sources.reinfer(source, start, self.report)
+        )
+
     def _reads_otherwise(self, tracked: Tracked) -> bool:
         """Whether other boxes or another rate are given than the footage was indexed with."""
-        if self._fps is None and tracked.fps:
-            self._fps = tracked.fps
-            self.footage = open_footage(self.path, self._fps)
+        if tracked.damage or (self._fps is None and tracked.fps):
+            self._fps = self._fps or tracked.fps
+            self.footage = open_footage(self.path, self._fps, damaged=bool(tracked.damage))
         if tracked.format1:
             self._format1.settle(tracked)
         if self._given is not None and (self._boxes_file or 0) != tracked.boxes_file:
@@ -238,7 +250,7 @@ class VideoIndexer:
             self.report.damaged[self.file.path] = self.footage.damage
         elif isinstance(self.boxes, MotFile) and self.boxes.last_frame > self._last_frame:
             log.warning(
-                f"{self.boxes.path} has boxes up to frame {self.boxes.last_frame:,}, but "
+                f"{self.boxes.name} has boxes up to frame {self.boxes.last_frame:,}, but "
                 f"{self.path} ends at {self._last_frame:,}: do they belong together?"
             )
 

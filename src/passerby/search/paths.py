@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from passerby.core.folders import is_picture
 from passerby.core.outputs import write_outputs
 from passerby.core.progress import log
 from passerby.gallery.records import Sighting
@@ -43,10 +44,11 @@ def visits(people: list[list[Sighting]]) -> list[list[Sighting]]:
 
 
 def save_mot(people: list[list[Sighting]], folder: Path, overwrite: bool = False) -> None:
+    stretches = {s.source: s.stretch for sightings in people for s in sightings}
     videos: dict[str, list[tuple[int, list[list[float]]]]] = {}
     for number, sightings in enumerate(people, start=1):
         for sighting in sightings:
-            if sighting.track:
+            if sighting.track and not is_picture(Path(sighting.source)):
                 videos.setdefault(sighting.source, []).append((number, sighting.track))
     seen: Counter[str] = Counter()
     paths: dict[str, Path] = {}
@@ -56,7 +58,10 @@ def save_mot(people: list[list[Sighting]], folder: Path, overwrite: bool = False
         repeat = seen[stem.casefold()]
         # Not STEM.txt, which is the usual name of the detections that went in.
         paths[source] = folder / f"{stem}{f'.{repeat}' if repeat > 1 else ''}.tracks.txt"
-    texts = {path: "".join(mot_lines(videos[source])).encode() for source, path in paths.items()}
+    texts = {
+        path: "".join(mot_lines(videos[source], stretches[source])).encode()
+        for source, path in paths.items()
+    }
     write_outputs(texts, overwrite=overwrite)
     for source, path in paths.items():
         log.info(f"Saved {path} for {source}.")

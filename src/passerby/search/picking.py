@@ -23,7 +23,7 @@ def scene(path: Path, frame: int | None) -> Pixels:
     for found in video.numbered([frame]):
         return found.pixels
     raise PasserbyError(
-        f"{path} has no frame {frame:,}: it lasts {video.duration:.1f} s, and its frames count from 1."
+        f"{path} has no frame {frame:,}: it lasts {video.duration:.1f} s from frame 1."
     )
 
 

@@ -1,7 +1,10 @@
 """Where a video's boxes come from."""
 
+import hashlib
+import marshal
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -38,12 +41,17 @@ GivenBoxes = StrPath | NDArray[Any] | Callable[[Pixels], Any] | BoxSource | None
 
 def box_source(given: GivenBoxes, footage: Footage) -> BoxSource:
     """From a MOT file, an array with its columns or a detector. None is the bundled detector."""
-    if given is None:
-        return Detector()
     if isinstance(given, str | os.PathLike | np.ndarray):
         boxes = MotFile(given if isinstance(given, np.ndarray) else Path(given))
         boxes.check(footage)
         return boxes
+    return live_boxes(given)
+
+
+def live_boxes(given: GivenBoxes) -> BoxSource:
+    """From a detector, which needs no footage to be checked against."""
+    if given is None:
+        return _bundled()
     if hasattr(given, "detect") and hasattr(given, "fingerprint"):
         return cast("BoxSource", given)
     if not callable(given):
@@ -53,6 +61,12 @@ def box_source(given: GivenBoxes, footage: Footage) -> BoxSource:
     return _Callable(given)
 
 
+@cache
+def _bundled() -> Detector:
+    """Shared, so that it is compiled once however many clips there are."""
+    return Detector()
+
+
 class _Callable:
     """A user's detector: an RGB frame in, and an object with `xyxy` out, or an array of corners."""
 
@@ -60,7 +74,8 @@ class _Callable:
 
     def __init__(self, detector: Callable[[Pixels], Any]) -> None:
         self._detector = detector
-        self.fingerprint = getattr(detector, "__qualname__", type(detector).__qualname__)
+        code = getattr(detector, "__code__", type(detector).__qualname__)
+        self.fingerprint = hashlib.sha256(marshal.dumps(code, 2)).hexdigest()[:16]
 
     def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
         for frame in sampled(frames):

@@ -15,8 +15,6 @@ from passerby.video.association import Association, Rows, Track, edge_distances
 from passerby.video.detections import BoxSource
 from passerby.video.frame import Frame
 
-REPORT_SECONDS = 30  # of footage, between two reports of progress
-LONGEST_PASSAGE = 600  # seconds; someone who stays longer becomes several passages
 SHOTS = 8
 SHOT_SECONDS = 0.5  # at most one shot in each such span, so that they differ
 EDGE = 0.5  # in box widths
@@ -24,6 +22,16 @@ USUAL_ASPECT = 0.4  # a standing person's width over height
 # A detector's track is a flicker unless it was sure for this long, and for this share of the time.
 SURE_SECONDS, SURE_SHARE = 0.55, 0.3
 ONE_LOOK = 0.5  # the most seconds that one sure box stands for, or twice this if it is very sure
+
+
+class Pace(NamedTuple):
+    """In seconds of footage."""
+
+    report: float = 30  # between two reports of progress
+    longest: float = 600  # someone who stays longer becomes several passages
+
+
+RECORDED = Pace()
 
 
 class Shot(NamedTuple):
@@ -42,6 +50,7 @@ class Passage(NamedTuple):
     shots: list[Shot]  # `vector` is the mean of these crops' vectors, at unit length
     best: Shot  # the most typical of them
     vector: Floats
+    stretch: tuple[float, float]  # of its frames
 
 
 class Progress(NamedTuple):
@@ -54,6 +63,7 @@ class Progress(NamedTuple):
 @dataclass
 class _Growing:
     start: float
+    stretch: tuple[float, float]
     end: float = 0.0
     leaves: bool = False
     boxes: list[list[float]] = field(default_factory=list)
@@ -74,12 +84,14 @@ class _Growing:
         shots, vectors = [shot for shot, _ in clearest], np.stack([v for _, v in clearest])
         [vector] = unit_vectors(vectors.mean(axis=0, keepdims=True))
         best = shots[int((vectors @ vector).argmax())]
-        return Passage(self.start, self.end, self.leaves, self.boxes, shots, best, vector)
+        return Passage(
+            self.start, self.end, self.leaves, self.boxes, shots, best, vector, self.stretch
+        )
 
 
 class _Follower:
-    def __init__(self, embedder: Embedder, threshold: float | None) -> None:
-        self._embedder, self._threshold = embedder, threshold
+    def __init__(self, embedder: Embedder, threshold: float | None, longest: float) -> None:
+        self._embedder, self._threshold, self._longest = embedder, threshold, longest
         self._association = Association()
         self._growing: dict[Track, _Growing] = {}
         self._ended: list[Passage] = []
@@ -104,10 +116,10 @@ class _Follower:
         self.now, self._watched = frame.seconds, self._watched + look
         leaves, upright = edge_distances(boxes, frame.size) < EDGE, _uprightness(boxes)
         for row, (track, clear, vector) in sorted(assigned.items()):
-            passage = self._growing.setdefault(track, _Growing(frame.seconds))
-            if vector is not None and frame.seconds - passage.start >= LONGEST_PASSAGE:
+            passage = self._growing.setdefault(track, _Growing(frame.seconds, frame.stretch))
+            if vector is not None and frame.seconds - passage.start >= self._longest:
                 self._end([track])
-                passage = self._growing[track] = _Growing(frame.seconds)
+                passage = self._growing[track] = _Growing(frame.seconds, frame.stretch)
             passage.end, passage.leaves = frame.seconds, bool(leaves[row])
             passage.boxes.append([frame.number, *boxes[row].tolist()])
             if sure[row]:
@@ -137,14 +149,17 @@ class _Follower:
                 self._ended.append(passage.finished())
 
 
-def follow(frames: Iterable[Frame], source: BoxSource, embedder: Embedder) -> Iterator[Progress]:
+def follow(
+    frames: Iterable[Frame], source: BoxSource, embedder: Embedder, pace: Pace | None = None
+) -> Iterator[Progress]:
     """Track the people in these frames, in bounded memory. The last report ends every passage."""
-    follower, reported = _Follower(embedder, source.threshold), None
+    pace = pace or RECORDED
+    follower, reported = _Follower(embedder, source.threshold, pace.longest), None
     for frame, found in source.detect(frames):
         follower.see(frame, found)
         if reported is None:
             reported = frame.seconds
-        elif frame.seconds - reported >= REPORT_SECONDS:
+        elif frame.seconds - reported >= pace.report:
             reported = frame.seconds
             yield follower.report()
     if follower.outside:

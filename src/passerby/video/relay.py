@@ -14,8 +14,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from passerby.core.addresses import CameraAddress
 from passerby.core.stopping import GLANCE
-from passerby.video.camera_address import CameraAddress
 
 CHUNK = 65_536
 LONGEST_HANDSHAKE = 65_536  # bytes

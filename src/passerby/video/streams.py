@@ -4,6 +4,7 @@ A thread only receives packets, which is cheap enough never to fall behind, so t
 trusted as a clock. The thread that asks for frames decodes them.
 """
 
+import math
 import ssl
 import threading
 import time
@@ -13,11 +14,11 @@ from typing import Self
 
 import av
 
+from passerby.core.addresses import parse_address
 from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.images import MAX_PIXELS
 from passerby.core.progress import log
 from passerby.core.stopping import GLANCE, Stop
-from passerby.video.camera_address import parse_address
 from passerby.video.container import video_stream
 from passerby.video.frame import TOO_LARGE, DecodedFrame, Frame, orientation, pixel_aspect
 from passerby.video.live_packets import LAG, Arrival, Backlog, Decoding, Packet, WallClock
@@ -95,12 +96,14 @@ class LiveCamera:
         self._closed.request()
         self._receiver.join(1)  # it is only ever longer in looking up or calling the host
 
-    def frames(self) -> Iterator[Frame]:
-        """Frames as they come, through any outage, until a stop is requested."""
-        given = -LONGEST_GAP
+    def frames(self, patience: float = math.inf) -> Iterator[Frame]:
+        """Frames as they come, until a stop is requested, or none comes for `patience` seconds."""
+        given, began = -LONGEST_GAP, time.monotonic()
         while not self._is_over():
             if (arrival := self._backlog.take(GLANCE)) is None:
                 self._check_receiver()
+                if time.monotonic() - max(given, began) > patience:
+                    return
                 continue
             for frame in self._decode(arrival):
                 now = time.monotonic()

@@ -43,6 +43,12 @@ def is_url(text: str) -> bool:
     return bool(_URL.fullmatch(text))
 
 
+def without_secrets(text: str) -> str:
+    """A camera's URL as it is stored and shown. Any other text stays as it is."""
+    match = _URL.fullmatch(text)
+    return parse_address(text).name if match and match[1].lower() in PORTS else text
+
+
 def parse_address(url: str) -> CameraAddress:
     """Split a URL as people paste it. No error repeats any of it but its scheme."""
     match = _URL.fullmatch(url)
