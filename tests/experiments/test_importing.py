@@ -197,8 +197,9 @@ def test_an_imported_graph_searches_calibrates_and_teaches(imported, drawn, cli)
     query = min((drawn / "query").iterdir())
     cli("index", "site.gallery", drawn / "query", "--model", model)
     assert query.name in cli("search", query, "--in", "site.gallery", "--top", 1, "--model", model)
-    cli("calibrate", drawn, "--false-match-rate", 0.1, "--model", model)
-    assert Embedder(model).manifest.calibration
+    cli("calibrate", drawn, "--false-match-rate", 0.1, "--model", model, "--out", "copy")
+    assert Embedder("copy").manifest.calibration
+    assert np.array_equal(Embedder("copy").embed(CROPS), Embedder(model).embed(CROPS))
     student = "train", drawn, "--out", "run", "--no-score", *tiny.flags("quick", "steps=1")
     cli(*student, "--teacher", model)
     assert "model's maker" in read_manifest(Path("run")).training_data[0].terms

@@ -251,7 +251,7 @@ def test_a_wrong_or_damaged_model_is_an_error(tmp_path, runs, drawn):
     msgspec.structs.replace(read_manifest(folder), weights_fingerprint=vouched).save(folder)
     with pytest.raises(PasserbyError, match="another network"):
         load_network(folder)
-    for text, message in (('{"format_version": 2}', "newer release"), ("[", "damaged")):
+    for text, message in (('{"format_version": 3}', "newer release"), ("[", "damaged")):
         (folder / "manifest.json").write_text(text)
         with pytest.raises(PasserbyError, match=message):
             Embedder(folder)

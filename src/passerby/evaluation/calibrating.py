@@ -10,7 +10,6 @@ from passerby.core.errors import PasserbyError
 from passerby.core.files import write_bytes
 from passerby.core.manifest import (
     BUNDLED,
-    GRAPH,
     WEIGHTS,
     Calibration,
     Manifest,
@@ -18,6 +17,7 @@ from passerby.core.manifest import (
     read_graph,
     read_manifest,
     read_weights,
+    write_graph,
 )
 from passerby.core.progress import log
 from passerby.core.sampling import evenly
@@ -55,7 +55,7 @@ def store_calibration(calibration: Calibration, model: Path, copy: Path | None) 
         check_vacant(copy)
         if (model / WEIGHTS).exists():
             write_bytes(copy / WEIGHTS, read_weights(model, manifest))
-        write_bytes(copy / GRAPH, read_graph(model, manifest))
+        write_graph(copy, manifest, read_graph(model, manifest))
     msgspec.structs.replace(manifest, calibration=calibration).save(copy or model)
     log.info(f"Stored in {copy or model}.")
 
