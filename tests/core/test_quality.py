@@ -65,10 +65,10 @@ def test_strangers_in_spoilt_crops_are_not_confident(tmp_path, cli, spoil):
     cli("index", tmp_path / "g", tmp_path / "crops")
     for where in (tmp_path / "crops", tmp_path / "g"):
         [result] = cli.json("search", query, "--in", where)
-        assert result["matches"][1]["score"] > result["matches"][1]["threshold"]
+        assert result["matches"][:2][-1]["score"] > result["matches"][0]["threshold"]
         assert not any(match["confident"] for match in result["matches"])
         assert f", as the query is {flaw_of(query)}" in cli("search", query, "--in", where)
-    assert cli.json("compare", query, tmp_path / "crops/1.png")["same"] is False
+    assert cli.json("compare", query, tmp_path / "crops/1.png")["same"] is None
     assert f"1.png is {flaw_of(query)}" in cli("compare", query, tmp_path / "crops/1.png")
 
 
@@ -81,4 +81,4 @@ def test_a_spoilt_candidate_is_not_confident_either(tmp_path, cli):
     assert other["score"] > other["threshold"]
     assert (other["confident"], other["doubt"]) == (False, "the picture is too small or blurred")
     assert "no: the picture is too small" in cli("search", query, "--in", tmp_path)
-    assert cli.json("compare", query, blurred)["same"] is False
+    assert cli.json("compare", query, blurred)["same"] is None

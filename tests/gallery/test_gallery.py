@@ -14,7 +14,6 @@ from PIL import Image
 from passerby import Gallery, PasserbyError
 from passerby.datasets.drawn import draw_crop
 from passerby.gallery.erasure import erase
-from passerby.retrieval.calibration import gallery_threshold
 from passerby.retrieval.similarity import unit_vectors
 
 
@@ -99,9 +98,10 @@ def test_search_equals_brute_force_under_any_filter(gallery):
             (rare, "r", {"since": 2500}),
         ):
             found = gallery.search(vectors=query, **scope)
-            assert [m.source for m in found] == [
-                f"{prefix}{i}" for i in np.argsort(-vectors @ query)[:10]
-            ]
+            likeness = gallery._learned().likeness(query, vectors)
+            rows = np.argsort(-likeness)[:10]
+            assert [m.source for m in found] == [f"{prefix}{row}" for row in rows]
+            assert [m.score for m in found] == pytest.approx(vectors[rows] @ query, abs=1e-5)
     assert gallery.search(vectors=common[0], camera="door", until=5) == []
 
 
@@ -121,16 +121,6 @@ def test_rejecting_a_match_marks_down_its_look_alikes(gallery):
     gallery.add_vectors(vectors, ["wrong", "like wrong", "other"], fingerprint=gallery.fingerprint)
     found = gallery.search(vectors=axes[0], reject=gallery.find(source="wrong"))
     assert [match.source for match in found] == ["other", "like wrong"]
-
-
-def test_the_threshold_rises_with_the_gallery(gallery):
-    calibration = gallery.embedder.manifest.calibration
-    thresholds = [gallery_threshold(calibration, 10**power) for power in (0, 3, 5, 7, 9)]
-    assert thresholds == sorted(set(thresholds))
-    assert thresholds[0] == calibration.threshold
-    add_random(gallery, 1000)
-    absent = gallery.search(draw_crop(1))
-    assert {(match.threshold, match.confident) for match in absent} == {(thresholds[1], False)}
 
 
 def test_forgetting_by_each_condition(gallery, crops):
@@ -239,8 +229,8 @@ def test_random_operations_match_a_dictionary(gallery, seed, monkeypatch):
         else:
             assert gallery.forget(source=names) == len(model.keys() & names)
             model = {name: vector for name, vector in model.items() if name not in names}
-        expected = sorted(model, key=lambda name: -model[name] @ vectors[0])[:5]
-        assert [match.source for match in gallery.search(vectors=vectors[0], top=5)] == expected
+        scores = {match.source: match.score for match in gallery.search(vectors=vectors[0], top=40)}
+        assert scores == pytest.approx({n: v @ vectors[0] for n, v in model.items()}, abs=1e-5)
         assert len(gallery) == len(model)
 
 

@@ -82,7 +82,7 @@ def link(
     Parameters
     ----------
     min_score
-        How alike two groups must be to join. The default comes from the model's threshold.
+        Join groups whose mean raw score reaches this, in place of the confident matches.
     timeline
         Also save each person's path by camera, as .png or .jpg.
     mot
@@ -106,27 +106,28 @@ def link(
         save_mot(visits(people) if mot_ids == "visit" else people, mot, overwrite)
     if timeline and people:
         save_timeline(people, timeline, overwrite)
-    rows = [{"person": n} | s.as_dict() for n, sightings in enumerate(people, 1) for s in sightings]
+    # A person's number depends on who else is listed. Their group's does not.
+    named = [{"person": n, "group": min(s.id for s in p)} for n, p in enumerate(people, 1)]
+    listed = list(zip(named, people, strict=True))
+    rows = [{"person": who["person"]} | s.as_dict() | who for who, seen in listed for s in seen]
     if json:
-        print_json(
-            [{"person": n, "sightings": [s.as_dict() for s in p]} for n, p in enumerate(people, 1)]
-        )
+        print_json([who | {"sightings": [s.as_dict() for s in seen]} for who, seen in listed])
     elif csv:
         print_csv(rows, ["person", "id", "source"])
     else:
         cells = [
             [
-                n,
+                *who.values(),
                 s.id,
                 s.camera or "",
                 f"{s.time:%Y-%m-%d %H:%M:%S}",
                 f"{s.end or s.time:%H:%M:%S}",
                 s.source,
             ]
-            for n, sightings in enumerate(people, 1)
-            for s in sightings
+            for who, seen in listed
+            for s in seen
         ]
-        print_table([["person", "sighting", "camera", "from", "to", "source"], *cells])
+        print_table([["person", "group", "sighting", "camera", "from", "to", "source"], *cells])
     log.info(f"{len(rows):,} sightings look like {len(people):,} people. Check each link by eye.")
 
 

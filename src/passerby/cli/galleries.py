@@ -68,9 +68,10 @@ def forget(
     older_than
         An age, such as 30d.
     like
-        A picture of the person to forget. Repeat for more.
+        A picture of the person to forget. Repeat for more. Confident matches are selected, and
+        possible ones are offered.
     min_score
-        With --like: how alike is enough. The default is the model's threshold for one pair.
+        With --like: select every sighting with this raw score instead.
     preview
         Only show what would be erased.
     sheet
@@ -93,21 +94,31 @@ def forget(
             since=since,
             until=until,
             older_than=older_than,
-            like=like,
-            min_score=min_score,
+            min_score=None if like else min_score,
         )
+        ids, possible = opened.find_like(like, ids, min_score) if like else (ids, [])
         if not ids:
             note_unknown_cameras(opened, camera)
         _show(opened, ids)
-        if sheet and ids:
-            save_sightings(opened, ids, sheet, overwrite)
-        if ids and not preview and not yes:
-            _confirm(f"Erase {len(ids):,} sighting(s) for good?")
+        if possible:
+            log.info(f"{len(possible):,} more may show the person. The most alike come first:")
+            _show(opened, possible)
+        if sheet and (ids or possible):
+            save_sightings(opened, ids, sheet, overwrite, possible)
+        if not preview and not yes:
+            if ids:
+                _confirm(f"Erase {len(ids):,} sighting(s) for good?")
+            chosen = _choose(possible) if possible else set()
+            ids, possible = sorted({*ids, *chosen}), [n for n in possible if n not in chosen]
         erased = 0 if preview else opened.forget(ids)
     if json:
-        print_json({"matched": len(ids), "erased": erased, "sightings": ids})
+        remaining = {"possible": possible} if like else {}
+        print_json({"matched": len(ids), "erased": erased, "sightings": ids} | remaining)
     else:
-        print(f"Sightings matched: {len(ids):,}. Erased: {erased:,}.")
+        remain = f" Possible matches that remain: {len(possible):,}." if like else ""
+        print(f"Sightings matched: {len(ids):,}. Erased: {erased:,}.{remain}")
+    if possible:
+        log.info("See the possible matches with --sheet, and erase any with --sighting ID.")
     if erased:
         log.info("The source files are untouched, and indexing them again leaves these out.")
 
@@ -134,12 +145,24 @@ def _confirm(question: str) -> None:
         raise PasserbyError("Nothing was erased: answer y, or give --yes.")
 
 
+def _choose(possible: list[int]) -> set[int]:
+    answer = _answer("Type the ids of the possible matches to erase too, or nothing:")
+    words = set(answer.replace(",", " ").split())
+    if unknown := words - {*map(str, possible), "n", "no"}:
+        raise PasserbyError(f"Nothing was erased: {min(unknown)} is not a possible match's id.")
+    return {number for number in possible if str(number) in words}
+
+
 def ask(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return _answer(f"{question} [y/N]") in ("y", "yes")
+
+
+def _answer(question: str) -> str:
+    print(question, end=" ", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
     if not sys.stdin.isatty():
         print(file=sys.stderr)
-    return answer.strip().lower() in ("y", "yes")
+    return answer.strip().lower()
 
 
 def retain(gallery: GalleryName, period: str, /, *, yes: Yes = False, json: Json = False) -> None:

@@ -30,6 +30,7 @@ def evaluate(
     expand: Expand = 0,
     flip: Flip = False,
     multi_query: bool = False,
+    as_gallery: bool = False,
     ap: Literal["step", "trapezoid"] = "step",
     holdout: Holdout = HOLDOUT,
     model: Model = "default",
@@ -43,6 +44,8 @@ def evaluate(
         A benchmark's folder, a folder for each person, or a CSV table.
     multi_query
         Pool every picture of the query's person in the query's camera.
+    as_gallery
+        Rank as a gallery's search does, after learning the cameras from the gallery's pictures.
     ap
         How average precision is summed. Market-1501's MATLAB code uses trapezoid.
     """
@@ -53,7 +56,13 @@ def evaluate(
     embed = partial(embedder.embed, flip=flip)
     dataset = _test_data(data, holdout, embedder.manifest)
     scores = score(
-        dataset, embed, multi_query=multi_query, ap=ap, rerank=rerank, expand=expand
+        dataset,
+        embed,
+        multi_query=multi_query,
+        ap=ap,
+        rerank=rerank,
+        expand=expand,
+        as_gallery=as_gallery,
     ).as_dict()
     if json:
         print_json(scores)

@@ -11,7 +11,9 @@ SAME_ID = {True: "same", False: "other", None: ""}
 
 
 def print_results_json(results: list["Result"]) -> None:
-    print_json([{"query": result.query, "matches": result.matches} for result in results])
+    print_json(
+        [{"query": r.query, "confident": r.confident, "matches": r.matches} for r in results]
+    )
 
 
 def print_results_csv(results: list["Result"]) -> None:
@@ -25,7 +27,7 @@ def print_results_csv(results: list["Result"]) -> None:
 
 def print_results_table(results: list["Result"]) -> None:
     for result in results:
-        print(f"{printable(result.query)}: {_verdict(result.matches)}")
+        print(f"{printable(result.query)}: {_verdict(result.matches, result.confident)}")
         rows = [_row(rank, match) for rank, match in enumerate(result.matches, start=1)]
         if rows:
             columns = [column for column in rows[0] if any(row[column] for row in rows)]
@@ -33,25 +35,32 @@ def print_results_table(results: list["Result"]) -> None:
         print()
 
 
-def _verdict(matches: list[dict[str, Any]]) -> str:
+def _verdict(matches: list[dict[str, Any]], confident: int) -> str:
     if not matches:
         return "no confident match; no sighting is there to compare with"
-    if (threshold := matches[0]["threshold"]) is None:
-        return "the model has no threshold (see `passerby calibrate`)"
-    confident = sum(match["confident"] for match in matches)
-    count = f"{confident} confident matches" if confident > 1 else "1 confident match"
-    verdict = f"{count if confident else 'no confident match'} (threshold {threshold:.3f})"
+    if matches[0]["threshold"] is None:
+        return (
+            "too few people to judge by, and the model has no threshold (see `passerby calibrate`)"
+        )
+    count = f"{confident:,} confident matches" if confident > 1 else "1 confident match"
+    verdict = count if confident else "no confident match"
+    if hidden := confident - sum(match["confident"] for match in matches):
+        verdict += f", {hidden:,} of them past --top"
     doubts = {match.get("doubt") for match in matches}
     return f"{verdict}, as {doubts.pop()}" if len(doubts) == 1 and all(doubts) else verdict
+
+
+def _confidence(match: dict[str, Any]) -> str:
+    if match["doubt"]:
+        return f"no: {match['doubt']}"
+    return "yes" if match["confident"] else "not sure" if match["possible"] else ""
 
 
 def _row(rank: int, match: dict[str, Any]) -> dict[str, Any]:
     return {
         "rank": rank,
-        "score": f"{match['score']:.3f}",
-        "confident": "yes"
-        if match["confident"]
-        else match.get("doubt") and f"no: {match['doubt']}",
+        "likeness": f"{match['likeness']:.3f}",
+        "confident": _confidence(match),
         "id in name": SAME_ID[match["same_id"]],
         "sighting": match.get("id"),
         "camera": match.get("camera"),

@@ -25,6 +25,7 @@ from passerby.cli.results import print_results_csv, print_results_json, print_re
 from passerby.core.errors import PasserbyError
 
 Top = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+VERDICTS = {True: "likely the same person", False: "likely different people", None: "not sure"}
 
 
 def search(
@@ -41,6 +42,7 @@ def search(
     detector: DetectorName = None,
     rerank: Rerank = False,
     expand: Expand = 0,
+    query_camera: str | None = None,
     camera: Cameras = None,
     since: Since = None,
     until: Until = None,
@@ -68,6 +70,8 @@ def search(
         The person in a whole photo or frame, as LEFT,TOP,WIDTH,HEIGHT in pixels.
     pick
         The person in a whole photo or frame, by their number in `passerby detect`.
+    query_camera
+        The camera that took the queries. It is guessed if it is not named.
     sheet
         Also save a picture of the results, as .png or .jpg.
     csv
@@ -103,7 +107,7 @@ def search(
             )
         embedder = Embedder(model)
         wanted = make_queries(embedder, pictures, [], together)
-        results = search_folder(embedder, wanted, crops, top, rerank, expand)
+        results = search_folder(embedder, wanted, crops, top, rerank, expand, query_camera)
     else:
         with open_gallery(in_, model) as gallery:
             if sheet:
@@ -118,7 +122,9 @@ def search(
                 until=until,
                 rerank=rerank,
                 expand=expand,
+                query_camera=query_camera,
             )
+            note_unknown_cameras(gallery, [query_camera] if query_camera else None)
             if not results[0].matches:
                 note_unknown_cameras(gallery, camera)
     try:
@@ -180,7 +186,7 @@ def embed(
 
 
 def compare(a: Path, b: Path, /, *, model: Model = "default", json: Json = False) -> None:
-    """Say how alike two crops are, and whether they pass the model's threshold.
+    """Say how alike two crops are, and whether they show one person, two, or it is not sure.
 
     Parameters
     ----------
@@ -190,30 +196,33 @@ def compare(a: Path, b: Path, /, *, model: Model = "default", json: Json = False
         Another crop.
     """
     from passerby.core.quality import flaw_of
+    from passerby.retrieval.calibration import pair_thresholds
     from passerby.runtime.embedder import Embedder
 
     embedder = Embedder(model, device="cpu")  # done before CUDA would have started
     first, second = embedder.embed([a, b])
     score = round(min(float(first @ second), 1), 6)
-    known = embedder.manifest.calibration
+    known, limits = embedder.manifest.calibration, pair_thresholds(embedder.manifest)
     doubt = " and ".join(
         f"{path} is {flaw}" for path in dict.fromkeys((a, b)) if (flaw := flaw_of(path))
     )
-    same = known and score >= known.threshold and not doubt
+    same = None
+    if limits and not doubt and not limits.different <= score < limits.same:
+        same = score >= limits.same
     if json:
         measured = {
-            "threshold": known and known.threshold,
+            "threshold": limits and limits.same,
+            "different_below": limits and limits.different,
             "false_match_rate": known and known.false_match_rate,
             "calibrated_on": known and known.data,
         }
         print_json({"score": score, "same": same} | measured | {"doubt": doubt or None})
     elif doubt:
         print(printable(f"{score:.3f}, which says nothing about who they are, as {doubt}."))
-    elif known:
+    elif limits:
         print(
-            f"{score:.3f}: {'likely the same person' if same else 'likely different people'}. "
-            f"The threshold is {known.threshold:.3f}, which {100 * known.false_match_rate:g}% of "
-            f"pairs of different people reach on {printable(known.data)}."
+            f"{score:.3f}: {VERDICTS[same]}. From {limits.same:.3f} they are likely one person, "
+            f"and below {limits.different:.3f} two."
         )
     else:
         print(f"{score:.3f}. This model has no threshold: run `passerby calibrate`.")

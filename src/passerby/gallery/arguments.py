@@ -14,6 +14,7 @@ from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, images_in
 from passerby.core.images import ImageLike
+from passerby.core.quality import Flaw, flaw_of
 from passerby.core.times import Duration, Moment, seconds, timestamp
 from passerby.gallery.records import (
     Options,
@@ -23,7 +24,7 @@ from passerby.gallery.records import (
     is_storable,
 )
 from passerby.retrieval.similarity import Floats, unit_vectors
-from passerby.runtime.embedder import Embedder, Images
+from passerby.runtime.embedder import Embedder, Images, as_many, snapshot
 from passerby.video.path_times import parse_zone
 
 Cameras = str | Iterable[str] | None
@@ -113,10 +114,17 @@ def as_scope(
     return Scope(cameras, start, end, cutoff)
 
 
-def as_query(embedder: Embedder, images: Images | None, vectors: ArrayLike | None) -> list[Floats]:
-    examples = [] if images is None else list(embedder.embed(images))
+def as_query(
+    embedder: Embedder, images: Images | None, vectors: ArrayLike | None, flaw: Flaw | None = None
+) -> list[tuple[Floats, Flaw | None]]:
+    """Each example's vector and flaw. `flaw` is that of the pictures behind `vectors`."""
+    pictures = [] if images is None else [*map(snapshot, as_many(images))]
+    examples = (
+        list(zip(embedder.embed(pictures), map(flaw_of, pictures), strict=True)) if pictures else []
+    )
     if vectors is not None:
-        examples += list(checked_length(embedder, unit_vectors(np.atleast_2d(np.asarray(vectors)))))
+        unit = checked_length(embedder, unit_vectors(np.atleast_2d(np.asarray(vectors))))
+        examples += [(vector, flaw) for vector in unit]
     return examples
 
 

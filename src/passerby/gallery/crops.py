@@ -18,6 +18,7 @@ from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.images import ImageLike, Pixels, describe, load_crop, open_crop
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import track
+from passerby.core.quality import Flaw, flaw_of
 from passerby.gallery.content import Parts, Relation, file_stamp, has_stamp, read_parts
 from passerby.gallery.corrections import contradicts
 from passerby.gallery.origins import Origin, picture_origin
@@ -41,6 +42,7 @@ class Look(NamedTuple):
     vector: Floats
     thumbnail: bytes | None
     origin: Origin
+    flaw: Flaw | None
 
 
 class Job(NamedTuple):
@@ -230,7 +232,8 @@ def _embedded(transactions: Transactions, options: Options, job: Job) -> Job | U
         return UnreadableImageError(describe(job.image), "it changed while it was being read")
     thumbnail = make_thumbnail(crop) if options.thumbnails else None
     origin = picture_origin(file.path, file.stamp, picture)
-    return Job("", file, look=Look(transactions.embedder.embed_crop(crop), thumbnail, origin))
+    vector = transactions.embedder.embed_crop(crop)
+    return Job("", file, look=Look(vector, thumbnail, origin, flaw_of(crop)))
 
 
 def in_memory(secret: bytes, name: str) -> File:
@@ -264,7 +267,7 @@ def _commit(transactions: Transactions, jobs: list[Job], options: Options, repor
             elif not _left_out(source, file, cutoff, report) and look:
                 sources.name(source, file, look.origin)
                 source.thumbnails &= options.thumbnails
-                details = Details(0, source.first_indexed(0))
+                details = Details(0, source.first_indexed(0), flaw=look.flaw)
                 thumbnail, source.expired = look.thumbnail if source.thumbnails else None, None
                 entries.append(Entry(source, details, look.vector, thumbnail))
         sources.save([entry.source for entry in entries])

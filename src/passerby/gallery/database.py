@@ -8,7 +8,7 @@ from typing import Any
 
 from passerby.gallery.records import Scope
 from passerby.gallery.stored import Entry, Settings
-from passerby.retrieval.similarity import Floats
+from passerby.retrieval.similarity import Floats, Indices
 
 Row = tuple[Any, ...]
 
@@ -60,8 +60,16 @@ class Database(ABC):
     def cameras(self, cutoff: float | None) -> dict[str | None, int]: ...
 
     @abstractmethod
+    def ids_by_camera(self, cutoff: float | None) -> list[Indices]:
+        """Each camera's ids, in order."""
+
+    @abstractmethod
+    def cameras_of(self, ids: Sequence[int]) -> list[str | None]:
+        """Of sightings that exist, without reading their records."""
+
+    @abstractmethod
     def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
-        """Candidates among which the best `count` are, to be scored exactly."""
+        """The `count` with the highest products with the vector, but for rounding."""
 
     @abstractmethod
     def refile(self, entries: Mapping[int, Entry]) -> None:

@@ -3,12 +3,14 @@
 import json
 import secrets
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from passerby.core.errors import StorageError
+from passerby.core.errors import StorageError, UnreadableImageError
 from passerby.core.progress import log
+from passerby.core.quality import flaw_of
 from passerby.gallery.checksums import Damage
 from passerby.gallery.crops import IN_MEMORY, in_memory
 from passerby.gallery.database import Row
@@ -37,6 +39,13 @@ def upgrade(store: Store) -> None:
         log.info(f"{store.name} is now in format 2, which release 0.2 cannot open.")
 
 
+def _judged(entry: Entry) -> Entry:
+    """Format 1 did not note which pictures show too little, but their thumbnails tell."""
+    with suppress(UnreadableImageError):
+        entry.details.flaw = flaw_of(entry.thumbnail) if entry.thumbnail else None
+    return entry
+
+
 class _Upgrade:
     def __init__(self, store: Store) -> None:
         self.store, self.old, self.now = store, Format1Store(store), time.time()
@@ -53,7 +62,7 @@ class _Upgrade:
         store.log(self.old.log())
         with store.rebuilding():
             for rows in self.old.sightings():
-                entries = {row[0]: self._entry(row) for row in rows}
+                entries = {row[0]: _judged(self._entry(row)) for row in rows}
                 store.put_sources({id(e.source): e.source for e in entries.values()}.values())
                 store.put(entries)
                 settings.count += len(entries)

@@ -20,7 +20,7 @@ from passerby.core.parallel import usable_cores
 from passerby.gallery.checksums import Damage, bulk_checksum
 from passerby.gallery.records import Scope
 from passerby.gallery.stored import Entry, Settings
-from passerby.retrieval.similarity import Floats, best
+from passerby.retrieval.similarity import Floats, Indices, best
 
 BLOCK = 2048  # consecutive ids in a blob
 BLOCKS_PER_THREAD = 32  # fewer are scanned faster than a thread starts
@@ -112,6 +112,18 @@ class Int8Index:
         rows = slice(None) if allowed is None else allowed
         _, first, counts = np.unique(self._column("camera")[rows], True, return_counts=True)
         return dict(zip(self._column("id")[rows][first].tolist(), counts.tolist(), strict=True))
+
+    def ids_by_camera(self, cutoff: float | None) -> list[Indices]:
+        self._refresh()
+        allowed = self._allowed(Scope(cutoff=cutoff))
+        ids, keys = (self._column(n)[... if allowed is None else allowed] for n in ("id", "camera"))
+        order = np.argsort(keys, kind="stable")
+        return np.split(ids[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(ids) else []
+
+    def camera_keys(self, ids: Sequence[int]) -> list[int]:
+        self._refresh()
+        keys: list[int] = self._column("camera")[self._column("id").searchsorted(ids)].tolist()
+        return keys
 
     def agrees(self, entries: Mapping[int, Entry]) -> bool:
         self._refresh()

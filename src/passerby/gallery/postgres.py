@@ -17,7 +17,7 @@ from passerby.gallery.database import Row
 from passerby.gallery.records import Scope
 from passerby.gallery.store import SHARED_INDEXES, SHARED_TABLES, Store, pack, places
 from passerby.gallery.stored import Entry
-from passerby.retrieval.similarity import Floats
+from passerby.retrieval.similarity import Floats, Indices
 
 WRITER_LOCK = int.from_bytes(b"passerby", signed=True)
 MOST_DIMENSIONS = 4000  # pgvector's limit for an HNSW index on halfvec
@@ -167,6 +167,17 @@ class PostgresStore(Store):
         sql = f"SELECT camera, count(*) FROM passerby_sightings WHERE {where} GROUP BY camera"
         return dict(self.query(sql, values))
 
+    def ids_by_camera(self, cutoff: float | None) -> list[Indices]:
+        where, values = _conditions(Scope(cutoff=cutoff))
+        sql = f"SELECT array_agg(id) FROM passerby_sightings WHERE {where} GROUP BY camera"
+        return [np.sort(ids) for (ids,) in self.query(sql, values)]
+
+    def cameras_of(self, ids: Sequence[int]) -> list[str | None]:
+        cameras: dict[int, str | None] = dict(
+            self._where_in("id, camera", "passerby_sightings", "id", ids)
+        )
+        return [cameras[number] for number in ids]
+
     def _confirm_absent(self, ids: Collection[int]) -> None:
         """The server answers for its own tables."""
 
@@ -192,9 +203,9 @@ class PostgresStore(Store):
         self.query("SET LOCAL hnsw.iterative_scan = relaxed_order")
         where, values = _conditions(scope)
         select = f"SELECT id FROM passerby_sightings WHERE {where}"
-        values += [_text(vector), 2 * count]
+        values += [_text(vector), count]
         rows = self.query(f"{select} ORDER BY indexed <#> ? LIMIT ?", values)
-        if len(rows) < 2 * count:  # the graph walk gave up, or little matches: "+ 0" scans exactly
+        if len(rows) < count:  # the graph walk gave up, or little matches: "+ 0" scans exactly
             rows = self.query(f"{select} ORDER BY (indexed <#> ?) + 0 LIMIT ?", values)
         return [number for (number,) in rows]
 

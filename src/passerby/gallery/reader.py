@@ -3,18 +3,32 @@
 import time
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.core.images import Pixels
+from passerby.core.progress import log
+from passerby.core.quality import Flaw
 from passerby.core.times import Duration, Moment, as_datetime, seconds
 from passerby.gallery import matching
 from passerby.gallery.arguments import Cameras, Ids, Sources, as_ids, as_query, as_scope
 from passerby.gallery.finding import find_sources
+from passerby.gallery.knowledge import Learner
 from passerby.gallery.originals import whole_frame
-from passerby.gallery.records import LogEntry, Match, Scope, Sighting, checked_name, sighting_fields
+from passerby.gallery.records import (
+    Found,
+    LogEntry,
+    Match,
+    Scope,
+    Sighting,
+    checked_name,
+    sighting_fields,
+)
 from passerby.gallery.transactions import Transactions
+from passerby.retrieval.matching import Also, Knowledge, search
+from passerby.retrieval.similarity import Floats
 from passerby.runtime.embedder import Embedder, Images
 
 MOST_MATCHES = 10_000
@@ -28,6 +42,7 @@ class GalleryReader:
         self.transactions = Transactions(location, self.embedder, create)
         self._store = self.transactions.store
         self.name = self._store.name
+        self._learned = Learner(self._store, self.embedder.manifest)
 
     def __enter__(self) -> Self:
         return self
@@ -58,6 +73,9 @@ class GalleryReader:
         until: Moment | None = None,
         rerank: bool = False,
         expand: int = 0,
+        query_camera: str | None = None,
+        flaw: Flaw | None = None,
+        all_confident: bool = False,
     ) -> list[Match]:
         """The sightings most like one person. A score is the mean cosine to all that show them.
 
@@ -73,9 +91,12 @@ class GalleryReader:
             until: Only who was in view at or before this time.
             rerank: Re-rank by k-reciprocal neighbours.
             expand: Average the query with this many neighbours.
+            query_camera: The camera that took the pictures. It is guessed if it is not named.
+            flaw: The `flaw_of` the pictures behind `vectors`, so that no match is confident.
+            all_confident: Also return the confident matches that rank past `top`.
 
         Returns:
-            The matches, best first.
+            The matches, in order of `likeness`.
 
         Example:
             >>> gallery.search("query.jpg", top=3, since="2h")
@@ -83,23 +104,20 @@ class GalleryReader:
         if not 1 <= top <= MOST_MATCHES:
             raise PasserbyError(f"top is {top}: give a number from 1 to {MOST_MATCHES:,}.")
         own, rejected = as_ids(sighting), as_ids(reject)
-        given, store = as_query(self.embedder, images, vectors), self._store
+        given, store = as_query(self.embedder, images, vectors, flaw), self._store
         with self.transactions.reading() as settings:
             if given:
                 self.transactions.check_model(settings)
             scope = as_scope(camera, since, until, settings.cutoff)
-            ranked = matching.best_scores(store, given, own, rejected, scope, top, rerank, expand)
-            entries = store.entries(list(ranked))
-            threshold = matching.search_threshold(self.embedder.manifest, settings)
-        self.transactions.note_search(len(ranked))
+            same, others = (matching.stored_entries(store, ids).values() for ids in (own, rejected))
+            person = matching.as_person(given, checked_name("camera", query_camera), same, others)
+            among = matching.InScope(store, scope, same, {*own, *rejected})
+            also: Also = "confident" if all_confident else None
+            found = search(among, self._learned(), person, top, rerank, expand, also)
+        self.transactions.note_search(len(found))
         return [
-            Match(
-                **sighting_fields(number, entries[number]),
-                score=round(score, 6),
-                threshold=threshold,
-                confident=threshold is not None and score >= threshold,
-            )
-            for number, score in ranked.items()
+            Match(**sighting_fields(number, among.entries[number]), **judgement._asdict())
+            for number, judgement in found.items()
         ]
 
     def find(
@@ -125,8 +143,8 @@ class GalleryReader:
             since: Only who was in view at or after this time.
             until: Only who was in view at or before this time.
             older_than: Only what a retention period of this length would erase.
-            like: Pictures, any of which a sighting must resemble.
-            min_score: How alike is enough. The default is the model's threshold for one pair.
+            like: Pictures, with any of which a sighting must be a confident match.
+            min_score: With `like`, take every sighting with this raw score instead.
 
         Returns:
             Their ids, in order.
@@ -134,7 +152,7 @@ class GalleryReader:
         Example:
             >>> gallery.find(camera="door", since="2027-01-31")
         """
-        examples, store = as_query(self.embedder, like, None), self._store
+        store = self._store
         if like is None and min_score is not None:
             raise PasserbyError("A minimum score needs a picture to compare with: give --like.")
         with self.transactions.reading() as settings:
@@ -145,13 +163,58 @@ class GalleryReader:
             if older_than is not None:
                 found -= set(store.select(Scope(cutoff=time.time() - seconds(older_than))))
             ids = sorted(found if sighting is None else found & set(as_ids(sighting)))
-            if like is None:
-                return ids
+        return ids if like is None else self.find_like(like, ids, min_score).confident
+
+    def find_like(
+        self, images: Images, sighting: Ids | None = None, min_score: float | None = None
+    ) -> Found:
+        """Every sighting that is a confident or a possible match, by an exact scan.
+
+        Args:
+            images: Pictures of one person. A match with any of them counts.
+            sighting: Only these ids.
+            min_score: Count every sighting with this raw score as confident, and none as possible.
+
+        Returns:
+            The ids of the confident and of the possible matches.
+
+        Example:
+            >>> confident, possible = gallery.find_like("query.jpg")
+        """
+        given = as_query(self.embedder, images, None)
+        for flaw in {flaw for _, flaw in given if flaw}:
+            log.warning(f"A picture is {flaw}, so it matches nobody: give a clearer one.")
+        with self.transactions.reading() as settings:
             self.transactions.check_model(settings)
-            floor = matching.pair_threshold(self.embedder.manifest, min_score)
-            ids = matching.alike(store, ids, examples, floor)
-        self.transactions.note_search(len(ids))
-        return ids
+            ids = self._store.select(Scope(cutoff=settings.cutoff))
+            ids = ids if sighting is None else sorted(set(ids) & set(as_ids(sighting)))
+            examples = [vector for vector, flaw in given if not flaw]
+            found = matching.alike(self._store, self._judging(min_score), ids, examples, min_score)
+        self.transactions.note_search(len(found.confident))
+        return found
+
+    def _judging(self, min_score: float | None) -> Knowledge:
+        known = self._learned() if min_score is None else Knowledge(None, (), None)
+        matching.check_judgeable(known, min_score)
+        return known
+
+    def vectors(self, sighting: Ids) -> Floats:
+        """The model's raw vectors of stored sightings.
+
+        Args:
+            sighting: Their ids, which must all exist.
+
+        Returns:
+            An (N, D) array of unit vectors, in the order given.
+
+        Example:
+            >>> gallery.vectors(gallery.find(camera="door"))
+        """
+        ids = as_ids(sighting)
+        with self.transactions.reading() as settings:
+            entries = matching.stored_entries(self._store, ids)
+        rows = np.array([entries[number].vector for number in ids], np.float32)
+        return rows.reshape(len(ids), settings.dimensions)
 
     def get(self, sighting: Ids) -> list[Sighting]:
         """Read sightings.
@@ -171,11 +234,11 @@ class GalleryReader:
         return [Sighting(**sighting_fields(n, entries[n])) for n in ids if n in entries]
 
     def link(self, sighting: Ids, min_score: float | None = None) -> list[list[Sighting]]:
-        """Group sightings into people. Two in one frame never join.
+        """Group sightings into people, where they match confidently. Two in one frame never join.
 
         Args:
             sighting: Their ids.
-            min_score: How alike two groups must be to join. The default follows the model.
+            min_score: Join groups whose mean raw score reaches this instead.
 
         Returns:
             Each person's sightings, in order of time.
@@ -183,12 +246,14 @@ class GalleryReader:
         Example:
             >>> people = gallery.link(gallery.find(since="1d"))
         """
+        from passerby.gallery.people import linked  # SciPy is slow to import
+
         with self.transactions.reading() as settings:
             if min_score is None:
                 self.transactions.check_model(settings)
             entries = self._store.entries(as_ids(sighting), settings.cutoff)
-        threshold = matching.pair_threshold(self.embedder.manifest, min_score)
-        return matching.linked(entries, threshold, adaptive=min_score is None)
+            known = self._judging(min_score)
+        return linked(entries, known, min_score)
 
     def frame(self, sighting: int) -> Pixels:
         """The whole frame or picture that a sighting came from, if its file still holds it.

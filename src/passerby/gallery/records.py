@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from passerby.core.errors import PasserbyError
 from passerby.core.times import as_datetime
 from passerby.gallery.stored import Entry
+from passerby.retrieval.matching import Judgement
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 Pictures = Literal["auto", "crops", "scenes"]
@@ -43,9 +44,35 @@ class Sighting:
 
 @dataclass(frozen=True, kw_only=True)
 class Match(Sighting):
+    """A sighting that a search found. In a folder it has no id, and 0 stands for that.
+
+    Attributes:
+        score: The cosine of the model's raw vectors.
+        likeness: The cosine once the cameras' differences are taken out. It orders the matches.
+        threshold: The likeness that this match needs to be confident, or None if nothing can tell.
+        confident: It reaches the threshold, and there is no doubt.
+        possible: It is not confident, but near enough to be worth a look.
+        doubt: Why it cannot be a match whatever its likeness, such as "the query is too dark".
+    """
+
     score: float
-    threshold: float | None  # None if the model is not calibrated
+    likeness: float
+    threshold: float | None
     confident: bool
+    possible: bool
+    doubt: str | None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields for a table or JSON. A match in a folder has only its file and judgement."""
+        fields = super().as_dict()
+        return fields if self.id else {key: fields[key] for key in ("source", *Judgement._fields)}
+
+
+class Found(NamedTuple):
+    """The ids of the sightings that look like one person."""
+
+    confident: list[int]  # in order of id
+    possible: list[int]  # the most alike first
 
 
 class Scope(NamedTuple):

@@ -30,7 +30,7 @@ from passerby.gallery.store import (
     places,
 )
 from passerby.gallery.stored import Entry
-from passerby.retrieval.similarity import Floats
+from passerby.retrieval.similarity import Floats, Indices
 
 RECORDS = {
     "sightings": ("vector", "details", "thumbnail"),
@@ -44,7 +44,6 @@ TABLES = (
     "CREATE TABLE passerby_cameras (id INTEGER PRIMARY KEY, record INTEGER NOT NULL)",
     "CREATE TABLE passerby_keys (key, source, PRIMARY KEY (key, source)) WITHOUT ROWID",
 )
-SPARE_CANDIDATES = 40  # beyond twice the number asked for, to absorb 8-bit rounding
 SPARE_BLANK_ROWS = 100  # a small gallery is not rewritten for each erasure
 ADVICE = {
     sqlite3.SQLITE_BUSY: "another process is using it; try again when that ends",
@@ -70,6 +69,7 @@ class SqliteStore(Store):
             path.touch(0o600)  # the journal files take this mode too
         self._path = path.resolve()
         self.read_only = not sqlite_file.is_writable(self._path)
+        self._camera_names: dict[int, str | None] = {}  # by their keys in the index
         self._watched: object = None  # the file's state, while a read-only view may go stale
         with self._explained():
             self._connect()
@@ -223,6 +223,7 @@ class SqliteStore(Store):
         return self._connection.executemany(sql, ((number,) for number in ids)).rowcount
 
     def refile(self, entries: Mapping[int, Entry]) -> None:
+        self.settings.revision += 1
         self._many(
             "UPDATE passerby_sightings SET source = ?, counted = ? WHERE id = ?",
             ((entry.source.id, entry.counted, number) for number, entry in entries.items()),
@@ -272,8 +273,20 @@ class SqliteStore(Store):
         counts = self._index.count_by_camera(cutoff)
         return {entry.names.camera: counts[n] for n, entry in self.entries(list(counts)).items()}
 
+    def ids_by_camera(self, cutoff: float | None) -> list[Indices]:
+        return self._index.ids_by_camera(cutoff)
+
+    def cameras_of(self, ids: Sequence[int]) -> list[str | None]:
+        keys, names = self._index.camera_keys(ids), self._camera_names
+        unnamed = {key: number for key, number in zip(keys, ids, strict=True) if key not in names}
+        for entry in self.entries(list(unnamed.values())).values() if unnamed else ():
+            names[int8_index.camera_key(entry.names.camera)] = entry.names.camera
+        if not all(key in names for key in unnamed):
+            raise Damage("its search index has the wrong cameras")
+        return [names[key] for key in keys]
+
     def nearest(self, vector: Floats, scope: Scope, count: int) -> list[int]:
-        return self._index.nearest(vector, scope, 2 * count + SPARE_CANDIDATES)
+        return self._index.nearest(vector, scope, count)
 
     def _confirm_absent(self, ids: Collection[int]) -> None:
         if listed := self._index.listed(ids):

@@ -117,11 +117,15 @@ class Store(Database):
         first = self.settings.last_id + 1
         self.settings.last_id += len(entries)
         self.settings.count += len(entries)
-        self.put(numbered := dict(enumerate(entries, start=first)))
+        self._write(numbered := dict(enumerate(entries, start=first)))
         return list(numbered)
 
     def put(self, entries: Mapping[int, Entry]) -> None:
         """Store sightings under ids that are theirs already."""
+        self.settings.revision += bool(entries)
+        self._write(entries)
+
+    def _write(self, entries: Mapping[int, Entry]) -> None:
         for entry in entries.values():
             entry.details.source = entry.source.id
         if entries:
@@ -130,6 +134,7 @@ class Store(Database):
     def delete(self, ids: Sequence[int]) -> int:
         deleted = self._delete("sightings", ids)
         self.settings.count -= deleted
+        self.settings.revision += bool(deleted)
         return deleted
 
     def entries(self, ids: Sequence[int], cutoff: float | None = None) -> dict[int, Entry]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from passerby.core.quality import Flaw
 from passerby.retrieval.similarity import Floats
 
 FORMAT_VERSION = 2
@@ -32,6 +33,7 @@ class Settings(msgspec.Struct):
     upgraded: bool = False  # it may hold sources from format 1
     unscrubbed: float = 0  # when an erasure began whose bytes may still be on disk
     blank_rows: int = 0
+    revision: int = 0  # rises whenever a stored sighting is changed or erased
 
     @property
     def cutoff(self) -> float | None:
@@ -132,6 +134,7 @@ class Details(Record):
     track: Track = []
     shots: Track = []  # frame, seconds and box of the crops behind the vector; none in format 1
     file: tuple[str, Stamp] | None = None  # in a folder of frames
+    flaw: Flaw | None = None  # why it shows too little to be matched
     stretch: tuple[float, float] = (1.0, 1.0)  # of a video whose pixels are not square
 
 
@@ -160,3 +163,15 @@ class Entry(NamedTuple):
     def counted(self) -> float:
         """Retention counts from here, so that a clock that runs ahead prolongs nothing."""
         return min(self.time, self.details.indexed)
+
+    @property
+    def frames(self) -> tuple[int, int] | None:
+        """The first and last of a track."""
+        track = self.details.track
+        return (int(track[0][0]), int(track[-1][0])) if track else None
+
+    def shares_frame(self, other: "Entry") -> bool:
+        own, others = self.frames, other.frames
+        if not own or not others or self.source.id != other.source.id:
+            return False
+        return own[0] <= others[1] and others[0] <= own[1]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from passerby.core.boxes import Array
+from passerby.core.quality import flaw_of, shared_flaw
 from passerby.gallery.crops import make_thumbnail
 from passerby.gallery.erasure import note_erasure, note_expired
 from passerby.gallery.origins import Origin
@@ -56,6 +57,7 @@ class TrackWriter:
             leaves=bool(passage.leaves),
             track=[[int(frame), *_floats(box)] for frame, *box in passage.boxes],
             shots=[[int(s.frame), float(s.seconds), *_floats(s.box)] for s in passage.shots],
+            flaw=shared_flaw(flaw_of(shot.crop) for shot in passage.shots),
             stretch=passage.stretch,
         )
         thumbnail = make_thumbnail(best.crop) if self._source.thumbnails else None

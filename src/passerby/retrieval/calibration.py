@@ -1,15 +1,19 @@
 """Thresholds for "same person", from how high different people score."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from passerby.core.errors import PasserbyError
-from passerby.core.manifest import Calibration
+from passerby.core.manifest import Calibration, Manifest
 from passerby.retrieval.similarity import Floats, Indices, similarity_rows
 
 BINS = 4000  # across similarities from -1 to 1
 FEWEST_FALSE_MATCHES = 10  # a rate that rests on fewer is noise
 CURVE_RATES = [10 ** (-half / 2) for half in range(1, 19)]
-FALSE_SEARCH_RATE = 0.05
+# At WARD and PKU-Reid, strangers pass a threshold from a model's own training site up to this many
+# times as often. About 1 true pair in 20 there scores less than that site's strangers do at 0.1.
+UNSEEN_SITE, DIFFERENT_RATE = 30, 0.1
 TAIL_POINTS = 5  # two decades of the curve
 MOST_PICTURES = 20_000  # pairs grow with the square; this many give 200 million
 
@@ -59,13 +63,40 @@ def calibrate(
     )
 
 
-def gallery_threshold(calibration: Calibration, sightings: int) -> float:
-    """The score that any of `sightings` other people reaches in at most 1 search in 20.
+class PairThresholds(NamedTuple):
+    """For raw cosines, where there is no gallery to learn from. Between the two is "not sure"."""
+
+    same: float
+    different: float
+
+
+def pair_thresholds(manifest: Manifest) -> PairThresholds | None:
+    """A model's thresholds for one pair of pictures, from cameras that it may never have seen.
+
+    Args:
+        manifest: The model's.
+
+    Returns:
+        The thresholds, or None if the model is not calibrated.
+
+    Example:
+        >>> pair_thresholds(Embedder().manifest).same
+    """
+    if (calibration := manifest.calibration) is None:
+        return None
+    same = calibration.threshold
+    if any(data.name == calibration.data for data in manifest.training_data):
+        same = max(same, score_at(calibration, calibration.false_match_rate / UNSEEN_SITE))
+    return PairThresholds(same, min(same, score_at(calibration, DIFFERENT_RATE)))
+
+
+def score_at(calibration: Calibration, rate: float) -> float:
+    """The score that this share of the pairs of strangers reach.
 
     Past the rarest rate that was measured, the curve goes on straight in Fisher's z against the
     logarithm of the rate. Real tails bend down, so that errs on the strict side.
     """
-    wanted = np.log(min(FALSE_SEARCH_RATE / max(sightings, 1), calibration.false_match_rate))
+    wanted = np.log(rate)
     rates, scores = np.array(calibration.curve[::-1]).T
     rates, z = np.log(rates), np.arctanh(scores.clip(-0.9999, 0.9999))
     if wanted >= rates[0] or len(rates) < 2:

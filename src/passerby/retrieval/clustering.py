@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from passerby.retrieval.neighbours import jaccard_rows, nearest_neighbours, reciprocal_encoding
+from passerby.retrieval.pairing import mutual_matches
 from passerby.retrieval.similarity import Floats, Indices, unit_vectors
 
 K1, K2 = 7, 2
@@ -15,7 +16,6 @@ FEWEST_MEMBERS = 3  # DBSCAN's min_samples
 RADII = np.arange(0.3, 0.71, 0.025)
 FEWEST_IN_CAMERA = 20  # fewer pictures say more of their people than of their camera
 WHITENING, WHITENING_FLOOR = 0.4, 0.3  # a power of the variances, after adding this of their mean
-RIVALS = 5  # a link counts by how far it stands above this many alternatives
 LINKS_KEPT = 0.7  # the strongest share
 LEAST_SPREAD = 1e-3  # of unit vectors about their mean: any less is one picture
 OUTLIER = -1
@@ -82,15 +82,8 @@ def link_cameras(centres: list[Floats]) -> Indices:
     starts = np.cumsum([0, *map(len, centres)]).tolist()
     links = []
     for a, b in combinations(range(len(centres)), 2):
-        scores = centres[a] @ centres[b].T
-        rivals = [np.sort(side)[:, -RIVALS:].mean(axis=1) for side in (scores, scores.T)]
-        scores = 2 * scores - rivals[0][:, None] - rivals[1]
-        backward = scores.argmax(axis=0)
-        links += [
-            (scores[row, column], starts[a] + row, starts[b] + column)
-            for row, column in enumerate(scores.argmax(axis=1))
-            if backward[column] == row
-        ]
+        pairs = mutual_matches(centres[a], centres[b])
+        links += [(strength, starts[a] + row, starts[b] + other) for strength, row, other in pairs]
     people = np.arange(starts[-1])
     seen_by = [{camera} for camera, own in enumerate(centres) for _ in own]
     for _, first, second in sorted(links, reverse=True)[: round(LINKS_KEPT * len(links))]:

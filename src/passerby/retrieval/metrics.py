@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from passerby.core.errors import PasserbyError
+from passerby.retrieval.in_memory import InMemory
 from passerby.retrieval.shortlist import check_expand
 from passerby.retrieval.similarity import Floats, Indices, as_array, similarity_rows, unit_vectors
 
@@ -51,6 +52,7 @@ def evaluate(
     expand: int = 0,
     ap: AveragePrecision = "step",
     max_rank: int = 50,
+    as_gallery: bool = False,
 ) -> Scores:
     """Rank the gallery for each query by cosine similarity, and score the rankings.
 
@@ -59,7 +61,8 @@ def evaluate(
     given, and by position if queries and gallery are equal. A tie counts against the match.
 
     `rerank` applies k-reciprocal re-ranking. `expand` first averages each vector with that many
-    of its nearest neighbours.
+    of its nearest neighbours. `as_gallery` ranks as a gallery's search does, after learning the
+    cameras from the gallery's vectors, without their ids.
     """
     if ap not in ("step", "trapezoid"):
         raise PasserbyError(f"ap is {ap!r}: use 'step' or 'trapezoid'.")
@@ -82,6 +85,14 @@ def evaluate(
         raise PasserbyError("The gallery holds only junk (id -1): check gallery_ids.")
     if not wanted.all():
         gallery = gallery[wanted]
+    if as_gallery:
+        named = (
+            [None] * len(gallery)
+            if query_cameras is None
+            else cameras[count:][wanted].astype(str).tolist()
+        )
+        if site := InMemory(gallery, named).learn(None).site:
+            queries, gallery = site.ranking(queries), site.ranking(gallery)
     if rerank or expand:
         from passerby.retrieval.reranking import refined_rows  # SciPy is slow to import
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -10,12 +11,14 @@ import numpy as np
 from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.images import ImageLike
 from passerby.core.progress import log
-from passerby.core.quality import Flaw, doubt, flaw_of, shared_flaw
+from passerby.core.quality import Flaw, flaw_of, shared_flaw
+from passerby.core.times import as_datetime
 from passerby.datasets.names import is_distractor, parse_name
 from passerby.datasets.records import JUNK
-from passerby.retrieval.calibration import gallery_threshold
-from passerby.retrieval.shortlist import rank
-from passerby.retrieval.similarity import Floats, similarity_rows
+from passerby.gallery.records import Match
+from passerby.retrieval.in_memory import InMemory
+from passerby.retrieval.matching import Judgement, Person, search
+from passerby.retrieval.similarity import Floats
 from passerby.runtime.embedder import Embedder
 
 if TYPE_CHECKING:
@@ -39,6 +42,7 @@ class Result(NamedTuple):
     picture: ImageLike | None
     matches: list[dict[str, Any]]
     pictures: list[ImageLike | None]
+    confident: int  # of all matches, also those past the top
 
 
 def embed_readable(
@@ -75,40 +79,38 @@ def make_queries(
             for row, picture in enumerate(readable)
         ]
         if together:
-            flaw = None if sightings else shared_flaw(query.flaw for query in queries)
+            flaw = shared_flaw(query.flaw for query in queries)
             return [queries[0]._replace(vectors=vectors, sightings=sightings, flaw=flaw)]
     queries += [Query(f"sighting {number}", None, None, [number]) for number in sightings]
     return [queries[0]._replace(sightings=sightings)] if together else queries
 
 
 def search_folder(
-    embedder: Embedder, queries: list[Query], paths: list[Path], top: int, rerank: bool, expand: int
+    embedder: Embedder,
+    queries: list[Query],
+    paths: list[Path],
+    top: int,
+    rerank: bool = False,
+    expand: int = 0,
+    query_camera: str | None = None,
 ) -> list[Result]:
     paths, vectors = embed_readable(embedder, paths)
-    calibration = embedder.manifest.calibration
-    threshold = gallery_threshold(calibration, len(paths)) if calibration else None
-    means = np.stack([query.vectors.mean(axis=0) for query in queries if query.vectors is not None])
-    flaw = cache(flaw_of)
+    cameras = [named.camera if (named := parse_name(path)) else None for path in paths]
+    among = InMemory(vectors, cameras, cache(lambda row: flaw_of(paths[row])))
+    known = among.learn(embedder.manifest)
 
-    def match(query: Query, path: Path, score: float) -> dict[str, Any]:
-        passes = threshold is not None and score >= threshold
-        # Only what passes is decoded again, so the check costs next to nothing.
-        reason = doubt(query.flaw, flaw(path) if passes and not query.flaw else None)
-        return {
-            "source": str(path),
-            "score": round(score, 6),
-            "threshold": threshold,
-            "confident": passes and not reason,
-            "same_id": _same_id(query.name, str(path)),
-            "doubt": reason,
-        }
+    def match(row: int, judgement: Judgement) -> Match:
+        path, time = str(paths[row]), as_datetime(paths[row].stat().st_mtime)
+        return Match(
+            id=0, source=path, camera=cameras[row], label=None, time=time, **judgement._asdict()
+        )
 
     results = []
-    for query, mean, scores in zip(queries, means, similarity_rows(means, vectors), strict=True):
-        rows = rank(mean, vectors, scores, top, rerank, expand)
-        found = {paths[row]: min(float(scores[row]), 1.0) for row in rows}
-        matches = [match(query, path, score) for path, score in found.items()]
-        results.append(Result(query.name, query.picture, matches, [*found]))
+    for query in queries:
+        assert query.vectors is not None
+        person = Person(query.vectors.mean(axis=0), query_camera, query.flaw)
+        found = search(among, known, person, top, rerank, expand, also="confident")
+        results.append(_result(query, query.picture, [*starmap(match, found.items())], top))
     return results
 
 
@@ -117,18 +119,26 @@ def search_gallery(
 ) -> list[Result]:
     results = []
     for query in queries:
-        found = gallery.search(top=top, vectors=query.vectors, sighting=query.sightings, **options)
-        matches = [m.as_dict() | {"same_id": _same_id(query.name, m.source)} for m in found]
-        if query.flaw:  # the gallery is given only its vector
-            matches = [m | {"confident": False, "doubt": doubt(query.flaw, None)} for m in matches]
-        # Thumbnails only: the paths in a stranger's gallery are not ours to open.
+        who: dict[str, Any] = {
+            "vectors": query.vectors,
+            "sighting": query.sightings,
+            "flaw": query.flaw,
+        }
+        found = gallery.search(top=top, all_confident=True, **who, **options)
         picture = (
             query.picture
             if query.picture is not None
             else gallery.get(query.sightings)[0].thumbnail
         )
-        results.append(Result(query.name, picture, matches, [m.thumbnail for m in found]))
+        results.append(_result(query, picture, found, top))
     return results
+
+
+def _result(query: Query, picture: ImageLike | None, found: list[Match], top: int) -> Result:
+    matches = [m.as_dict() | {"same_id": _same_id(query.name, m.source)} for m in found[:top]]
+    # Of a gallery, thumbnails only: the paths in a stranger's gallery are not ours to open.
+    pictures: list[ImageLike | None] = [m.thumbnail if m.id else m.source for m in found[:top]]
+    return Result(query.name, picture, matches, pictures, sum(match.confident for match in found))
 
 
 def _same_id(query: str, match: str) -> bool | None:

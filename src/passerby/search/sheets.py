@@ -1,6 +1,6 @@
 """Search results and sightings as sheets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,21 +59,25 @@ def save_results(results: list[Result], path: Path, overwrite: bool = False) -> 
 
 
 def _tile(match: dict[str, Any], picture: Any) -> Tile:
-    score = f"{match['score']:.2f}{'' if match['confident'] else '?'}"
+    score = f"{match['likeness']:.2f}{'' if match['confident'] else '?'}"
     return Tile(picture, Path(match["source"]).name, score, VERDICTS[match["same_id"]])
 
 
-def save_sightings(gallery: "Gallery", ids: list[int], path: Path, overwrite: bool = False) -> None:
+def save_sightings(
+    gallery: "Gallery",
+    ids: list[int],
+    path: Path,
+    overwrite: bool = False,
+    possible: Sequence[int] = (),
+) -> None:
     check_not_indexed(gallery, path)
     tiles = [
-        Tile(found.thumbnail, Path(found.source).name, f"#{found.id}")
-        for found in gallery.get(ids[: MAX_ROWS * COLUMNS])
+        Tile(found.thumbnail, Path(found.source).name, f"#{found.id}{'?' * (found.id in possible)}")
+        for found in gallery.get([*ids, *possible][: MAX_ROWS * COLUMNS])
     ]
-    save_picture(
-        tile_sheet(_wrapped(tiles), f"{len(tiles):,} of the {len(ids):,} sightings that match."),
-        path,
-        overwrite,
-    )
+    title = f"{len(tiles):,} of the {len(ids) + len(possible):,} sightings that match."
+    title += " Those with ? are only possible." * bool(possible)
+    save_picture(tile_sheet(_wrapped(tiles), title), path, overwrite)
     log.info(f"Saved the sheet to {path}. It shows these people: delete it after use.")
 
 

@@ -1,0 +1,72 @@
+"""Whether a pair shows one person, judged by how strangers score in the gallery itself.
+
+A pair is judged from both sides: the query against the other people in the match's camera, and the
+match against the other people in the query's camera. On each side it must stand far above the
+strangers' spread, and clear of the most similar of them. `benchmarks/sites.py` measures the result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passerby.retrieval.similarity import Floats, Indices
+from passerby.retrieval.site import Site
+
+# In deviations of the strangers' scores.
+ABOVE_STRANGERS = 4.0  # above the point halfway from their mean to the best of them
+ABOVE_RIVAL = 1.0  # above the best of them
+POSSIBLE = 3.0  # a pair that falls short by less is worth a look
+PRIOR = 10  # strangers' worth of belief that a camera's spread is the whole site's
+AT_ONCE = 256  # candidates
+
+
+class Seen(NamedTuple):
+    """Sightings in a site's judging space, or the means of groups of them."""
+
+    vectors: Floats
+    cameras: Indices
+
+    def at(self, rows: Indices | list[int]) -> "Seen":
+        return Seen(self.vectors[rows], self.cameras[rows])
+
+
+def margins(site: Site, query: Seen, candidates: Seen, rivals: Seen | None = None) -> Floats:
+    """How far each candidate's score lies above what a confident match with one query needs.
+
+    `rivals` are the query's near neighbours, for a gallery that is larger than the site's sample.
+    """
+    others, cameras, weights = site.vectors, site.cameras, site.weights
+    parts = [others] if rivals is None else [others, rivals.vectors]
+    if rivals is not None:  # they were chosen for being alike, so they say nothing of the spread
+        cameras = np.concatenate([cameras, rivals.cameras])
+        weights = np.concatenate([weights, np.zeros(len(rivals.cameras), np.float32)])
+    [vector], [camera] = query
+    of_query = np.concatenate([part @ vector for part in parts])
+    not_query = (of_query < site.same_person) | (cameras != camera)
+    found = np.empty(len(candidates.cameras), np.float32)
+    for start in range(0, len(found), AT_ONCE):
+        block, own = (column[start : start + AT_ONCE] for column in candidates)
+        near = np.flatnonzero(np.isin(cameras, [camera, *own], kind="table"))
+        of_block = np.concatenate([block @ part.T for part in parts], axis=1)[:, near]
+        in_own = cameras[near] == own[:, None]
+        # Further sightings of either person, in their own cameras, are no strangers.
+        strangers = not_query[near] & ((of_block < site.same_person) | ~in_own)
+        needed = np.maximum(
+            _needed(site, of_query[near], strangers & in_own, weights[near]),
+            _needed(site, of_block, strangers & (cameras[near] == camera), weights[near]),
+        )
+        found[start : start + AT_ONCE] = block @ vector - needed
+    return found
+
+
+def _needed(site: Site, scores: Floats, strangers: NDArray[np.bool_], weights: Floats) -> Floats:
+    kept = strangers * (scores - np.float32(site.middle))
+    count = strangers @ weights + PRIOR
+    mean = kept @ weights / count
+    spread = np.sqrt((np.square(kept) @ weights + PRIOR * site.spread**2) / count - mean**2)
+    rival = np.maximum(kept.max(axis=1), mean + 2 * spread)  # a few strangers may all be unlike
+    needed: Floats = site.middle + np.maximum(
+        (mean + rival) / 2 + ABOVE_STRANGERS * spread, rival + ABOVE_RIVAL * spread
+    )
+    return needed

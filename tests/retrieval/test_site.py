@@ -1,0 +1,127 @@
+"""Learning a site's cameras, and judging and linking by what was learned."""
+
+import msgspec
+import numpy as np
+import pytest
+from sites import unseen_site
+
+from passerby import evaluate
+from passerby.retrieval import site as learning
+from passerby.retrieval.calibration import pair_thresholds
+from passerby.retrieval.in_memory import InMemory
+from passerby.retrieval.linking import Span
+from passerby.retrieval.matching import Person, search
+from passerby.retrieval.people import Place, Track, link_people
+from passerby.retrieval.similarity import unit_vectors
+
+
+def learned(site, manifest=None):
+    among = InMemory(site.vectors, site.cameras.tolist())
+    return among, among.learn(manifest)
+
+
+def mean_ap(vectors, site, **options):
+    ids = {"query_ids": site.people, "gallery_ids": site.people}
+    cameras = {"query_cameras": site.cameras, "gallery_cameras": site.cameras}
+    return evaluate(vectors, vectors, **ids, **cameras, **options).map
+
+
+@pytest.fixture(autouse=True)
+def _made_up_people_count(monkeypatch):
+    """These strangers are more alike than a real model's."""
+    monkeypatch.setattr(learning, "UNCALIBRATED", 0.95)
+
+
+def test_each_map_ranks_better_than_the_last():
+    site = unseen_site(people=80, pose=3)
+    found = learned(site)[1].site
+    plain, first = (mean_ap(v, site) for v in (site.vectors, found.judging(site.vectors)))
+    assert plain + 0.1 < first < mean_ap(site.vectors, site, as_gallery=True) - 0.1
+
+
+@pytest.mark.parametrize("people", [0, 1, 7])
+def test_a_few_people_teach_nothing_however_often_they_are_seen(people):
+    site = unseen_site(cameras=1, shots=20, pose=0)
+    assert learned(site.at(site.people < people))[1].site is None
+    assert learned(site.at(site.people < 9))[1].site
+
+
+def test_someone_in_view_all_day_weighs_as_one_person():
+    site = unseen_site(shots=10)
+    crowded = site.at(np.r_[np.arange(len(site.people)), np.zeros(1000, int)])
+    usual, found = (learned(s)[1].site for s in (site, crowded))
+    assert np.abs(found.means - usual.means).max() < 0.005
+
+
+def test_a_busy_camera_does_not_crowd_the_others_out_of_the_sample():
+    sample = learning.sample_rows([np.arange(100, 50_000), np.arange(100)])
+    assert (len(set(sample)), (sample < 100).sum(), sample[-1]) == (learning.SAMPLE, 100, 49_999)
+
+
+@pytest.mark.parametrize("camera", ["0", None])
+def test_those_present_are_confident_and_those_absent_are_not(camera):
+    site = unseen_site()
+    gallery = site.at((site.cameras == "1") & (site.people < 20) | (site.people >= 30))
+    among, known = learned(gallery)
+    for row in np.flatnonzero((site.cameras == "0") & (site.people < 30))[::3]:
+        found = search(among, known, Person(site.vectors[row], camera), 1, also="confident")
+        confident = {number for number, match in found.items() if match.confident}
+        assert set(gallery.people[[*confident]]) == {site.people[row]} & {*gallery.people}
+        assert all(m.confident == (m.likeness >= m.threshold) for m in found.values())
+
+
+def test_a_look_alike_raises_the_threshold():
+    site = unseen_site(shots=1)
+    query, stranger = site.vectors[[0, 3]]
+    thresholds = []
+    for other in (stranger, stranger + 0.3 * (query - site.vectors[::2].mean(axis=0))):
+        site.vectors[3] = unit_vectors([other])[0]
+        match = search(*learned(site.at(slice(1, None))), Person(query, "0"), 5)[0]
+        thresholds.append(match.threshold - match.likeness)
+    assert thresholds[1] > thresholds[0] + 0.02
+
+
+def test_the_count_of_confident_matches_goes_past_the_shortlist():
+    site = unseen_site(cameras=1)
+    site = site.at(np.r_[np.arange(len(site.people)), np.zeros(900, int)])
+    found = search(*learned(site), Person(site.vectors[0]), 1, also="confident")
+    assert sum(match.confident for match in found.values()) == 903
+
+
+def test_linking_finds_the_people_across_cameras():
+    site = unseen_site()
+    groups = link_people(learned(site)[1], site.vectors, site.cameras, [None] * len(site.people))
+    assert len(set(zip(groups, site.people, strict=True))) == len(set(groups)) == 40
+
+
+def track(start, end, left=0):
+    box = [left, 0, 40, 100]
+    return Track(Span("clip", 10 * start, 10 * end), Place(start, box), Place(end, box))
+
+
+@pytest.mark.parametrize(
+    ("second", "joined"),
+    [
+        (track(11, 20), True),
+        (track(11, 20, 400), False),
+        (track(60, 70), False),
+        (track(9, 20), False),
+    ],
+)
+def test_a_doubtful_pair_joins_only_if_one_track_resumes_the_other(second, joined):
+    site = unseen_site(people=200, cameras=1, shots=1, pose=0)
+    mean, known = site.vectors.mean(axis=0), learned(site)[1]
+    first, other = site.vectors[:2] - mean
+    vectors = unit_vectors([mean + first, mean + 0.32 * first + 0.95 * other])
+    a, b = link_people(known, vectors, ["0", "0"], [track(0, 10), second])
+    assert (a == b) == joined
+
+
+def test_a_threshold_from_the_training_site_is_made_stricter(embedder):
+    manifest, calibration = embedder.manifest, embedder.manifest.calibration
+    measured_on = [manifest.training_data[0].name, "my site"]
+    trained, own = (
+        pair_thresholds(msgspec.structs.replace(manifest, calibration=changed))
+        for changed in (msgspec.structs.replace(calibration, data=name) for name in measured_on)
+    )
+    assert trained.same > own.same == calibration.threshold > own.different
