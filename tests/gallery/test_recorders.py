@@ -158,3 +158,22 @@ def test_no_error_shows_a_password(cli, tmp_path):
     for words in (["search", url, "--in", tmp_path], ["info", "g", url], ["index", url, tmp_path]):
         cli.error(*words)
         assert "hunter2" not in cli.err
+
+
+def test_an_outage_stores_the_tracks_that_were_open(site, rtsp_server, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("passerby.gallery.live.OUTAGE_SECONDS", 0.5)
+    stop, looks = threading.Event(), []
+    indexer = threading.Thread(
+        target=site.add_stream,
+        args=[rtsp_server.url(), lambda frame: looks.append(1) or [[10, 42, 74, 170]]],
+        kwargs={"stop": stop},
+    )
+    try:
+        with rtsp_server.publishing(picture=lambda _: footage.picture_at(1)):
+            indexer.start()
+            wait_until(lambda: len(looks) > 5)
+        wait_until(lambda: len(site))
+        assert indexer.is_alive()
+    finally:
+        stop.set()
+        indexer.join()

@@ -24,6 +24,7 @@ from passerby.evaluation.scoring import check_scorable, score
 from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.distributed import join_processes
 from passerby.training.inference import embed_files
+from passerby.training.loop import Trainer
 from passerby.training.sampler import epoch_batches, people_per_batch
 from passerby.training.settings import Recipe
 from passerby.training.tables import TABLES, row_recipe
@@ -104,12 +105,16 @@ def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
     }
     digest = hashlib.sha256(json.dumps([named, tested]).encode()).hexdigest()
     run = dataclasses.replace(run, folder=runs / digest[:12])
-    with run.claimed():
-        if not processes.agree((run.folder / SCORES).exists()):
-            trainer, _ = run.fit(objective_of(run, [dataset]))
-            if processes.leads:
-                scores = score(dataset, partial(embed_files, trainer.network, trainer.hardware))
-                write_bytes(run.folder / SCORES, json.dumps(scores.as_dict()).encode())
-                (run.folder / CHECKPOINT).unlink()  # a full-size table would keep tens of GB
-        stored = json.loads((run.folder / SCORES).read_bytes()) if processes.leads else {}
-    return processes.agree(stored | {"seed": recipe.seed, "folder": str(run.folder)})
+
+    def conclude(trainer: Trainer, _: object) -> None:
+        scores = score(dataset, partial(embed_files, trainer.network, trainer.hardware))
+        write_bytes(run.folder / SCORES, json.dumps(scores.as_dict()).encode())
+        (run.folder / CHECKPOINT).unlink()  # a full-size table would keep tens of GB
+
+    stored = run.complete(
+        partial(objective_of, run, [dataset]),
+        conclude,
+        lambda: json.loads((run.folder / SCORES).read_bytes()),
+        SCORES,
+    )
+    return processes.agree((stored or {}) | {"seed": recipe.seed, "folder": str(run.folder)})

@@ -14,14 +14,15 @@ import numpy as np
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath, content_mark
 from passerby.core.folders import find_crops
-from passerby.core.manifest import MANIFEST, Manifest, TrainingData, model_folder, read_manifest
+from passerby.core.manifest import Manifest, TrainingData, model_folder, read_manifest
 from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.names import parse_name
 from passerby.datasets.reading import training_pictures
 from passerby.experiments.training import on_model
 from passerby.training.adaptation import Clustered
-from passerby.training.distributed import join_processes
+from passerby.training.loop import Trainer
+from passerby.training.pictures import Pictures
 from passerby.training.presets import ADAPT
 from passerby.training.sampler import people_per_batch
 from passerby.training.settings import override
@@ -59,18 +60,16 @@ def adapt(
     names, cameras = np.unique(_cameras(paths, by_folder=not is_split), return_inverse=True)
     log.info(f"{len(paths):,} crops from {len(names)} camera(s).")
 
-    run, processes = Run(Path(out), recipe, paths, cameras, start), join_processes()
-    with run.claimed():
-        if not processes.agree((run.folder / MANIFEST).exists()):
-            trainer, crops = run.fit(partial(Clustered, recipe, cameras))
-            if processes.leads:
-                people = int(trainer.state.figures["clusters"])
-                name = f"{folder.resolve().name} (unlabelled)"
-                data = TrainingData(
-                    name=name, terms=Dataset.terms, people=people, images=len(paths)
-                )
-                run.export(trainer, crops, [data])
-        return read_manifest(run.folder) if processes.leads else None
+    run = Run(Path(out), recipe, paths, cameras, start)
+
+    def export(trainer: Trainer, crops: Pictures) -> None:
+        name, people = f"{folder.resolve().name} (unlabelled)", trainer.state.figures["clusters"]
+        data = TrainingData(name=name, terms=Dataset.terms, people=int(people), images=len(paths))
+        run.export(trainer, crops, [data])
+
+    return run.complete(
+        lambda: partial(Clustered, recipe, cameras), export, partial(read_manifest, run.folder)
+    )
 
 
 def _cameras(paths: list[Path], by_folder: bool) -> list[str]:

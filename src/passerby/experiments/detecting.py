@@ -12,14 +12,15 @@ import numpy as np
 
 from passerby.core.boxes import Array, Detections, as_xywh
 from passerby.core.images import as_pixels
-from passerby.core.manifest import MANIFEST, Manifest, TrainingData, read_manifest
+from passerby.core.manifest import Manifest, TrainingData, read_manifest
 from passerby.core.progress import log, track
 from passerby.datasets import Dataset
 from passerby.datasets.scenes import Scene, Scenes
 from passerby.evaluation.detection import LOWEST_CONFIDENCE, DetectionScores, score_detections
 from passerby.training.detection import Detection
-from passerby.training.distributed import join_processes
+from passerby.training.loop import Trainer
 from passerby.training.mosaic import Mosaics
+from passerby.training.pictures import Pictures
 from passerby.training.settings import Recipe
 from passerby.video.detector import Detector
 
@@ -35,34 +36,37 @@ def train_detector(
     scenes = [scene for data in datasets for scene in data.train]
     boxes = [scene.boxes for scene in scenes]
     labels = np.concatenate([[len(b), *(b * 1e5).round().flat] for b in boxes]).astype(np.int64)
-    run, processes = Run(out, recipe, [s.path for s in scenes], labels, start), join_processes()
-    with run.claimed():
-        if not processes.agree((out / MANIFEST).exists()):
-            trainer, pictures = run.fit(partial(Detection, recipe, boxes))
-            if processes.leads:
-                mosaics = Mosaics(boxes, recipe.model.size, recipe.augment)
-                random = np.random.default_rng(recipe.seed)
-                samples = [
-                    mosaics.draw(pictures, random)[0] for _ in scenes[:CALIBRATION_SCENES] * 2
-                ]
-                threshold = read_manifest(start).threshold if start else UNMEASURED_THRESHOLD
-                described = [*map(_describe, datasets)]
-                run.export(trainer, samples, described, int8=True, threshold=threshold)
-        if not processes.leads:
-            return None
-        manifest = read_manifest(out)
-        if scored and not manifest.scores:
-            log.info("Measuring the detector on the held-out pictures.")
-            held_out = [scene for data in datasets for scene in data.held_out]
-            scores = measure_detector(out, held_out)
-            name = f"{', '.join(data.name for data in datasets)} (held-out pictures)"
-            manifest.scores[name] = scores._asdict()
-            if sum(len(scene.boxes) for scene in held_out) >= FEWEST_PEOPLE:
-                manifest = msgspec.structs.replace(manifest, threshold=scores.threshold)
-            else:
-                log.info(f"With under {FEWEST_PEOPLE} people held out, the threshold stays.")
-            manifest.save(out)
+    run = Run(out, recipe, [scene.path for scene in scenes], labels, start)
+
+    def export(trainer: Trainer, pictures: Pictures) -> None:
+        mosaics = Mosaics(boxes, recipe.model.size, recipe.augment)
+        random = np.random.default_rng(recipe.seed)
+        samples = [mosaics.draw(pictures, random)[0] for _ in scenes[:CALIBRATION_SCENES] * 2]
+        threshold = read_manifest(start).threshold if start else UNMEASURED_THRESHOLD
+        run.export(trainer, samples, [*map(_describe, datasets)], int8=True, threshold=threshold)
+
+    return run.complete(
+        lambda: partial(Detection, recipe, boxes),
+        export,
+        lambda: _measured(out, datasets) if scored else read_manifest(out),
+    )
+
+
+def _measured(folder: Path, datasets: Sequence[Scenes]) -> Manifest:
+    manifest = read_manifest(folder)
+    if manifest.scores:
         return manifest
+    log.info("Measuring the detector on the held-out pictures.")
+    held_out = [scene for data in datasets for scene in data.held_out]
+    scores = measure_detector(folder, held_out)
+    name = f"{', '.join(data.name for data in datasets)} (held-out pictures)"
+    manifest.scores[name] = scores._asdict()
+    if sum(len(scene.boxes) for scene in held_out) >= FEWEST_PEOPLE:
+        manifest = msgspec.structs.replace(manifest, threshold=scores.threshold)
+    else:
+        log.info(f"With under {FEWEST_PEOPLE} people held out, the threshold stays.")
+    manifest.save(folder)
+    return manifest
 
 
 def measure_detector(folder: Path, scenes: Sequence[Scene]) -> DetectionScores:

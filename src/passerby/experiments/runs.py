@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import passerby.export  # noqa: F401  (names a missing extra now, not after hours of training)
 
@@ -20,7 +20,7 @@ import torch
 from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark, write_bytes
 from passerby.core.folders import RUN_LOCK
-from passerby.core.manifest import Manifest, TrainingData, check_vacant, read_manifest
+from passerby.core.manifest import MANIFEST, Manifest, TrainingData, check_vacant, read_manifest
 from passerby.core.outputs import run_folder
 from passerby.core.progress import log
 from passerby.export.folder import write_model
@@ -35,6 +35,8 @@ from passerby.training.presets import RECIPES
 from passerby.training.sampler import Integers
 from passerby.training.settings import Recipe, as_fields, flatten, override
 from passerby.visualisation.curves import save_curves
+
+Result = TypeVar("Result")
 
 FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
 # Settings that earlier releases' checkpoints do not state, at the values that those trained with.
@@ -79,8 +81,27 @@ class Run:
             "teacher": [read_manifest(folder).fingerprint for folder in self.teachers],
         }
 
+    def complete(
+        self,
+        objective: Callable[[], MakeObjective],
+        conclude: Callable[[Trainer, Pictures], object],
+        result: Callable[[], Result],
+        last_file: str = MANIFEST,
+    ) -> Result | None:
+        """Claim the folder, train and `conclude` unless `last_file` is there, and give the result.
+
+        Only the leading process concludes and gets a result.
+        """
+        processes = join_processes()
+        with self._claimed():
+            if not processes.agree((self.folder / last_file).exists()):
+                trained = self._fit(objective())
+                if processes.leads:
+                    conclude(*trained)
+            return result() if processes.leads else None
+
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def _claimed(self) -> Iterator[None]:
         """Hold the folder, unless it holds another run or model."""
         if any(path.is_relative_to(self.folder) for path in self.paths[:1]):
             raise PasserbyError(f"{self.folder} holds the data: give the run a folder of its own.")
@@ -112,7 +133,7 @@ class Run:
                     "repeat its command to resume it, or choose another --out."
                 )
 
-    def fit(self, objective: MakeObjective) -> tuple[Trainer, Pictures]:
+    def _fit(self, objective: MakeObjective) -> tuple[Trainer, Pictures]:
         recipe, folder = self.recipe, self.folder
         torch.manual_seed(recipe.seed)
         fresh = self.start is None and not (folder / CHECKPOINT).exists()

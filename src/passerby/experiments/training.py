@@ -16,7 +16,6 @@ from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath, content_mark
 from passerby.core.manifest import (
     DETECTOR,
-    MANIFEST,
     Manifest,
     TrainingData,
     model_folder,
@@ -31,7 +30,6 @@ from passerby.models.detector import DetectorConfig
 from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.embedder import Embedder
 from passerby.training.distillation import Distilled
-from passerby.training.distributed import join_processes
 from passerby.training.loop import MakeObjective
 from passerby.training.objective import Supervised
 from passerby.training.presets import load_recipe
@@ -98,23 +96,23 @@ def train(
     """
     folder = None if start is None else model_folder(start)
     run = supervised_run(datasets, recipe, Path(out), folder, [*map(model_folder, teachers)])
-    processes = join_processes()
     names = [dataset.name for dataset in datasets]
     datasets = [
         dataclasses.replace(data, name=f"{data.name} {n}") if names.count(data.name) > 1 else data
         for n, data in enumerate(datasets, start=1)
     ]
-    with run.claimed():
-        if not processes.agree((run.folder / MANIFEST).exists()):
-            trainer, crops = run.fit(objective_of(run, datasets))
-            if processes.leads:
-                run.export(trainer, crops, [*map(_describe, datasets)])
-        if not processes.leads:
-            return None
+
+    def measured() -> Manifest:
         manifest = read_manifest(run.folder)
         if manifest.scores or not scored:
             return manifest
         return measure(run.folder, datasets, Embedder(run.folder).embed)
+
+    return run.complete(
+        partial(objective_of, run, datasets),
+        lambda trainer, crops: run.export(trainer, crops, [*map(_describe, datasets)]),
+        measured,
+    )
 
 
 def objective_of(run: Run, datasets: Sequence[Dataset]) -> MakeObjective:
