@@ -21,7 +21,7 @@ def fold_normalisation(network: DetectorNet) -> None:
         for kind in (nn.Conv2d, nn.BatchNorm2d)
     )
     weight, mean = convolution.get_parameter("weight"), norm.get_buffer("running_mean")
-    weight /= network.std
+    weight.div_(network.std)
     mean -= (weight * (GREY / 255 - network.mean)).sum((1, 2, 3))
     network.mean.fill_(GREY / 255)
     network.std.fill_(1)

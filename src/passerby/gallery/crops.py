@@ -158,7 +158,7 @@ def _diverted(sources: Sources, job: Job, options: Options) -> Diverted | None:
     if options.pictures == "scenes":
         return Diverted(file.path, True, as_crop)
     if options.pictures == "crops":
-        return as_scene and Diverted(file.path, False, as_scene)
+        return Diverted(file.path, False, as_scene) if as_scene else None
     is_whole = not as_crop and (as_scene or is_scene(Path(file.path)))
     return Diverted(file.path, True, None) if is_whole else None
 

@@ -54,8 +54,8 @@ def people_in(table: Table, labels: Path | None) -> People:
         _check_one_camera(table, columns["camera"])
 
     kept = np.ones(len(frames), bool)
-    if (index := columns.get("confidence")) is not None:
-        kept = (table.column(index) if index in table.words else table.numbers[:, index]) != 0
+    if (score := columns.get("confidence")) is not None:
+        kept = (table.column(score) if score in table.words else table.numbers[:, score]) != 0
     if not kept.any():
         raise PasserbyError(
             f"{table.name} holds no boxes but those with confidence 0, which means 'ignore': "

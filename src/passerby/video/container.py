@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import av
 
@@ -12,7 +13,7 @@ from passerby.core.errors import UnreadableImageError
 from passerby.core.images import MAX_PIXELS
 from passerby.video.frame import TOO_LARGE
 
-Packet = av.Packet  # type: ignore[type-arg]
+Packet: TypeAlias = "av.Packet[Any]"
 
 RAW = ("h264", "hevc", "mpegvideo", "m4v", "mjpeg", "jpeg_pipe")  # streams with no timestamps
 # Plain containers only: a playlist could make FFmpeg open other files or hosts.

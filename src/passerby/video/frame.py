@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from passerby.core.boxes import cut
@@ -143,7 +144,7 @@ def pixel_aspect(stream: av.VideoStream) -> float:
 def orientation(decoded: av.VideoFrame) -> Orientation:
     """What the display matrix asks for. It maps (x, y) to (ax + cy, bx + dy), with y downwards."""
     # Not `decoded.side_data`, whose reference cycle keeps each frame until the collector runs.
-    matrix = av.sidedata.sidedata.SideDataContainer(decoded).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(decoded).get("DISPLAYMATRIX")
     if matrix is None:
         return Orientation()
     a, b, _, c, d, *_ = np.frombuffer(matrix, np.int32).tolist()
@@ -182,5 +183,5 @@ def _rgb(decoded: av.VideoFrame, height: int, width: int, use: str) -> Pixels:
 
 
 def _samples(plane: av.video.plane.VideoPlane) -> Pixels:
-    rows = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)
+    rows = np.frombuffer(cast("bytes", plane), np.uint8).reshape(plane.height, plane.line_size)
     return rows[:, : plane.width]

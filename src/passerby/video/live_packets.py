@@ -2,11 +2,11 @@
 
 import threading
 from collections import deque
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import av
 
-Packet: TypeAlias = "av.Packet[av.VideoStream]"
+from passerby.video.container import Packet
 
 WINDOW = 15.0  # seconds; longer than any delay that a connection outlives
 RESET = 1.0  # seconds; B-frames step back by less

@@ -19,9 +19,9 @@ from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.images import MAX_PIXELS
 from passerby.core.progress import log
 from passerby.core.stopping import GLANCE, Stop
-from passerby.video.container import video_stream
+from passerby.video.container import Packet, video_stream
 from passerby.video.frame import TOO_LARGE, DecodedFrame, Frame, orientation, pixel_aspect
-from passerby.video.live_packets import LAG, Arrival, Backlog, Decoding, Packet, WallClock
+from passerby.video.live_packets import LAG, Arrival, Backlog, Decoding, WallClock
 from passerby.video.relay import Relay
 
 TIMEOUT = 10.0  # seconds of silence
