@@ -40,6 +40,7 @@ def forget(
     /,
     *,
     sighting: list[int] | None = None,
+    person: str | None = None,
     source: list[str] | None = None,
     label: str | None = None,
     camera: Cameras = None,
@@ -61,6 +62,8 @@ def forget(
     ----------
     sighting
         A sighting's id. Repeat for more.
+    person
+        A saved person, for the sightings confirmed for them. Their name goes with the last one.
     source
         A file, or a folder for everything below it. Repeat for more.
     label
@@ -77,9 +80,11 @@ def forget(
     sheet
         Save a picture of what would be erased, as .png or .jpg.
     """
-    if all(c is None for c in (sighting, source, label, camera, since, until, older_than, like)):
+    conditions = sighting, person, source, label, camera, since, until, older_than, like
+    if all(condition is None for condition in conditions):
         raise PasserbyError(
-            "Say what to forget: --sighting, --source, --label, --camera, --older-than or --like."
+            "Say what to forget: --sighting, --person, --source, --label, --camera, --older-than "
+            "or --like."
         )
     if sheet:
         from passerby.search.sheets import check_sheet, save_sightings
@@ -88,6 +93,7 @@ def forget(
     with open_gallery(gallery, model) as opened:
         ids = opened.find(
             sighting=sighting,
+            person=person,
             source=source,
             label=label,
             camera=camera,
@@ -110,7 +116,7 @@ def forget(
                 _confirm(f"Erase {len(ids):,} sighting(s) for good?")
             chosen = _choose(possible) if possible else set()
             ids, possible = sorted({*ids, *chosen}), [n for n in possible if n not in chosen]
-        erased = 0 if preview else opened.forget(ids)
+        erased = 0 if preview else opened.forget(ids, person=person)
     if json:
         remaining = {"possible": possible} if like else {}
         print_json({"matched": len(ids), "erased": erased, "sightings": ids} | remaining)
@@ -208,7 +214,7 @@ def info(
             opened.retention,
             opened.log(max(show_log, 0)),
         )
-        fingerprint = opened.fingerprint
+        fingerprint, people = opened.fingerprint, opened.people()
     rows = [
         [event.time.isoformat(timespec="seconds"), event.action, event.sightings]
         for event in events
@@ -218,6 +224,7 @@ def info(
             {
                 "sightings": sum(cameras.values()),
                 "cameras": [{"camera": name, "sightings": n} for name, n in cameras.items()],
+                "people": [vars(person) for person in people],
                 "retention_seconds": retention and retention.total_seconds(),
                 "model": fingerprint,
                 "log": [
@@ -230,6 +237,8 @@ def info(
         [
             ["sightings", f"{sum(cameras.values()):,}"],
             *([f"  camera {name or '(none)'}", f"{n:,}"] for name, n in cameras.items()),
+            *([["people", f"{len(people):,}"]] if people else []),
+            *([f"  {p.name}", f"{len(p.confirmed):,} confirmed"] for p in people),
             ["retention", str(retention or "forever").removesuffix(", 0:00:00")],
             ["model", model_name(fingerprint)],
         ]

@@ -35,6 +35,7 @@ def search(
     in_: Annotated[str, Parameter(name="--in")],
     top: Top = 10,
     sighting: list[int] | None = None,
+    person: str | None = None,
     together: bool = False,
     box: str | None = None,
     pick: int | None = None,
@@ -64,6 +65,8 @@ def search(
         Matches for each query.
     sighting
         Search a gallery with one of its own sightings, by id. Repeat for more.
+    person
+        Search a gallery for more of a saved person, by name. Other queries count as theirs too.
     together
         The queries all show one person: search once, with all of them.
     box
@@ -85,25 +88,31 @@ def search(
     from passerby.search.sheets import check_not_indexed, check_sheet, save_results
 
     paths, sightings = find_crops(queries or []), sighting or []
-    if not paths and not sightings:
-        raise PasserbyError("Say who to search for: give a picture, or --sighting ID.")
+    if not paths and not sightings and person is None:
+        raise PasserbyError(
+            "Say who to search for: give a picture, --sighting ID or --person NAME."
+        )
+    together = together or person is not None
     check_one_format(csv, json)
     in_folder = "://" not in in_ and (Path(in_).is_dir() or in_.lower().endswith(IMAGE_SUFFIXES))
     crops = find_crops([in_]) if in_folder else []
     if sheet:
         rows = 1 if together else len(paths) + len(sightings)
         check_sheet(sheet, rows, top, [*paths, *crops, in_], overwrite)
-    pictures: dict[str, ImageLike] = {str(path): path for path in paths}
+    pictures: dict[str, ImageLike]
     if any(option is not None for option in (box, pick, frame)) or any(map(is_video, paths)):
         if len(paths) != 1:
             raise PasserbyError(
                 "A video, --box, --pick or --frame goes with exactly one query file."
             )
         pictures = {str(paths[0]): picking.pick(paths[0], frame, box, pick, detector)}
+    else:
+        pictures = picking.query_pictures(paths, detector)
     if in_folder:
-        if sightings or camera or since or until:
+        if sightings or person is not None or camera or since or until:
             raise PasserbyError(
-                "--sighting, --camera, --since and --until need a gallery: see `passerby index`."
+                "--sighting, --person, --camera, --since and --until need a gallery: "
+                "see `passerby index`."
             )
         embedder = Embedder(model)
         wanted = make_queries(embedder, pictures, [], together)
@@ -112,11 +121,17 @@ def search(
         with open_gallery(in_, model) as gallery:
             if sheet:
                 check_not_indexed(gallery, sheet)
+            saved = None if person is None else gallery.person(person)
+            sightings = [*(saved.confirmed if saved else []), *sightings]
+            if saved and not (pictures or sightings):
+                raise PasserbyError(f"No sighting is confirmed for '{saved.name}': give a picture.")
             wanted = make_queries(gallery.embedder, pictures, sightings, together)
+            wanted = [wanted[0]._replace(name=saved.name)] if saved else wanted
             results = search_gallery(
                 gallery,
                 wanted,
                 top,
+                reject=saved.rejected if saved else (),
                 camera=camera,
                 since=since,
                 until=until,

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from passerby.gallery.checksums import Damage
 from passerby.gallery.erasure import note_erasure, release
+from passerby.gallery.marking import carry_over
 from passerby.gallery.records import Checked, Scope
 from passerby.gallery.store import Store, chunks
 from passerby.gallery.transactions import Transactions
@@ -47,6 +48,11 @@ class _Survey:
             filed = False
         self.missing = max(store.settings.count - self.sound, len(self.damaged))
         self.missing_sources = store.settings.sources - len(sources) + len(self.damaged_sources)
+        self.damaged_people: list[int] = []
+        people = sum(
+            map(len, _readable(store.some_people, store.ids("people"), self.damaged_people))
+        )
+        self.missing_people = max(store.settings.people - people, len(self.damaged_people))
         self.log = _holds(lambda: store.read_log() is not None)
         self.renames = _holds(lambda: store.renames() is not None)
         self.derived = [] if filed else ["the search index is damaged"]
@@ -58,6 +64,7 @@ class _Survey:
         faults = {
             f"{self.missing:,} sighting(s) are damaged or missing": self.missing,
             f"{self.missing_sources:,} source(s) are damaged or missing": self.missing_sources,
+            f"{self.missing_people:,} person(s) are damaged or missing": self.missing_people,
             "the log is damaged": not self.log,
             "the record of renamed cameras is damaged": not self.renames,
         }
@@ -70,6 +77,10 @@ class _Survey:
             for chunk in chunks(ids := store.ids("sightings")):
                 store.refile(store.entries(chunk))
         store.settings.count = len(ids)
+        store.delete_people(self.damaged_people)
+        store.settings.people = len(store.ids("people"))
+        marked = {n for marks in store.people() for n in (*marks.confirmed, *marks.rejected)}
+        carry_over(store, dict.fromkeys(marked - set(ids), ()))
         store.delete_sources(self.damaged_sources, readable=False)
         store.settings.sources = len(store.ids("sources"))
         store.rebuild_keys()

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 PAGE = 4096
-SALTS = {what: zlib.crc32(what.encode()) for what in ("vector", "sighting", "source", "cameras")}
+SALTS = {
+    what: zlib.crc32(what.encode())
+    for what in ("vector", "sighting", "source", "cameras", "person")
+}
 
 
 class Damage(Exception):

@@ -57,6 +57,10 @@ class Database(ABC):
         """The ids in this scope, in order."""
 
     @abstractmethod
+    def by_time(self, scope: Scope) -> list[int]:
+        """The ids in this scope, earliest first."""
+
+    @abstractmethod
     def cameras(self, cutoff: float | None) -> dict[str | None, int]: ...
 
     @abstractmethod

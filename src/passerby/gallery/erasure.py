@@ -8,6 +8,7 @@ from typing import Literal
 from passerby.core.errors import PasserbyError
 from passerby.gallery.content import has_stamp, read_parts
 from passerby.gallery.keys import Keys
+from passerby.gallery.marking import carry_over
 from passerby.gallery.places import as_mark
 from passerby.gallery.records import Scope
 from passerby.gallery.store import Store, chunks
@@ -31,6 +32,7 @@ def erase(store: Store, ids: Sequence[int], action: Literal["forget", "expire", 
     if not found:
         return 0
     store.delete(found)
+    carry_over(store, dict.fromkeys(found, ()))
     if action == "forget":
         for source in sources.values():
             _read_content(store, source)

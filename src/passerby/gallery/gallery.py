@@ -16,6 +16,7 @@ from passerby.core.images import ImageLike
 from passerby.core.outputs import check_output
 from passerby.core.stopping import Stop, stop_on_signals
 from passerby.core.times import Duration, Moment, seconds
+from passerby.gallery import marking
 from passerby.gallery.arguments import (
     Ids,
     Sources,
@@ -29,9 +30,9 @@ from passerby.gallery.corrections import correct
 from passerby.gallery.erasure import erase
 from passerby.gallery.finding import find_sources
 from passerby.gallery.pictures import index_pictures
-from passerby.gallery.reader import GalleryReader
 from passerby.gallery.records import Box, Checked, Indexed, Pictures, checked_name
 from passerby.gallery.reindexing import reindex
+from passerby.gallery.reviewing import GalleryReviewer
 from passerby.gallery.vectors import add_vectors
 from passerby.runtime.embedder import Images, as_many
 
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from passerby.video.detections import GivenBoxes
 
 
-class Gallery(GalleryReader):
+class Gallery(GalleryReviewer):
     """Sightings in a SQLite file or at a postgresql:// URL. Safe across threads and processes.
 
     Args:
@@ -215,7 +216,7 @@ class Gallery(GalleryReader):
 
         Args:
             sighting: Ids.
-            **conditions: As for `find`.
+            **conditions: As for `find`. A person's name goes with their last confirmed sighting.
 
         Returns:
             How many were erased.
@@ -229,9 +230,13 @@ class Gallery(GalleryReader):
             ids = as_ids(sighting)
         else:
             raise PasserbyError(
-                "Say what to forget: sighting, source, label, camera, age or likeness."
+                "Say what to forget: sighting, person, source, label, camera, age or likeness."
             )
         with self.transactions.writing():
+            name = conditions.get("person")
+            marks = None if name is None else marking.look_up(self._store, name)
+            if marks and not marks.confirmed:  # there is only the name to erase
+                marking.remove(self._store, [marks.id])
             return erase(self._store, ids, "forget")
 
     def correct(

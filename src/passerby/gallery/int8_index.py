@@ -100,6 +100,14 @@ class Int8Index:
         chosen: list[int] = (ids if allowed is None else ids[allowed]).tolist()
         return chosen
 
+    def by_time(self, scope: Scope) -> list[int]:
+        self._refresh()
+        allowed = self._allowed(scope)
+        rows = slice(None) if allowed is None else allowed
+        order = np.argsort(self._column("time")[rows], kind="stable")
+        ids: list[int] = self._column("id")[rows][order].tolist()
+        return ids
+
     def listed(self, ids: Collection[int]) -> list[int]:
         self._refresh()
         found: list[int] = self._column("id")[np.isin(self._column("id"), list(ids))].tolist()

@@ -110,6 +110,7 @@ class PostgresStore(Store):
                 vector BYTEA NOT NULL, details BYTEA NOT NULL, thumbnail BYTEA)""",
             "CREATE TABLE passerby_sources (id BIGINT PRIMARY KEY, body BYTEA NOT NULL)",
             "CREATE TABLE passerby_cameras (id BIGINT PRIMARY KEY, body BYTEA NOT NULL)",
+            "CREATE TABLE passerby_people (id BIGINT PRIMARY KEY, body BYTEA NOT NULL)",
             "CREATE TABLE passerby_keys (key BIGINT, source BIGINT, PRIMARY KEY (key, source))",
             *SHARED_INDEXES,
             "CREATE INDEX passerby_by_time ON passerby_sightings (time)",
@@ -160,6 +161,11 @@ class PostgresStore(Store):
         if sources is not None:
             where, values = f"{where} AND source = ANY(?)", [*values, list(sources)]
         sql = f"SELECT id FROM passerby_sightings WHERE {where} ORDER BY id"
+        return [number for (number,) in self.query(sql, values)]
+
+    def by_time(self, scope: Scope) -> list[int]:
+        where, values = _conditions(scope)
+        sql = f"SELECT id FROM passerby_sightings WHERE {where} ORDER BY time, id"
         return [number for (number,) in self.query(sql, values)]
 
     def cameras(self, cutoff: float | None) -> dict[str | None, int]:

@@ -12,7 +12,7 @@ from passerby.core.images import Pixels
 from passerby.core.progress import log
 from passerby.core.quality import Flaw
 from passerby.core.times import Duration, Moment, as_datetime, seconds
-from passerby.gallery import matching
+from passerby.gallery import marking, matching
 from passerby.gallery.arguments import Cameras, Ids, Sources, as_ids, as_query, as_scope
 from passerby.gallery.finding import find_sources
 from passerby.gallery.knowledge import Learner
@@ -66,6 +66,7 @@ class GalleryReader:
         top: int = 10,
         *,
         sighting: Ids = (),
+        person: str | None = None,
         vectors: ArrayLike | None = None,
         reject: Ids = (),
         camera: Cameras = None,
@@ -83,6 +84,7 @@ class GalleryReader:
             images: Pictures of the person.
             top: How many matches to return.
             sighting: Ids of stored sightings of the person.
+            person: The name of a saved person, whose marks add to `sighting` and `reject`.
             vectors: This model's vectors of the person.
             reject: Ids of other people. They are left out, and what is more like them than like
                 the query is marked down.
@@ -106,6 +108,9 @@ class GalleryReader:
         own, rejected = as_ids(sighting), as_ids(reject)
         given, store = as_query(self.embedder, images, vectors, flaw), self._store
         with self.transactions.reading() as settings:
+            if person is not None:
+                marks = marking.named(store, person)
+                own, rejected = [*marks.confirmed, *own], [*marks.rejected, *rejected]
             if given:
                 self.transactions.check_model(settings)
             scope = as_scope(camera, since, until, settings.cutoff)
@@ -124,6 +129,7 @@ class GalleryReader:
         self,
         *,
         sighting: Ids | None = None,
+        person: str | None = None,
         source: Sources | None = None,
         label: str | None = None,
         camera: Cameras = None,
@@ -137,6 +143,7 @@ class GalleryReader:
 
         Args:
             sighting: Only these ids.
+            person: Only the sightings confirmed for the person of this name.
             source: Files, or folders for everything below them.
             label: An exact label.
             camera: Only these cameras.
@@ -160,6 +167,8 @@ class GalleryReader:
             if source is not None or label is not None:
                 sources = [s.id for s in find_sources(store, source, checked_name("label", label))]
             found = set(store.select(scope, sources))
+            if person is not None:
+                found &= set(marking.named(store, person).confirmed)
             if older_than is not None:
                 found -= set(store.select(Scope(cutoff=time.time() - seconds(older_than))))
             ids = sorted(found if sighting is None else found & set(as_ids(sighting)))
@@ -215,6 +224,25 @@ class GalleryReader:
             entries = matching.stored_entries(self._store, ids)
         rows = np.array([entries[number].vector for number in ids], np.float32)
         return rows.reshape(len(ids), settings.dimensions)
+
+    def browse(
+        self, *, camera: Cameras = None, since: Moment | None = None, until: Moment | None = None
+    ) -> list[int]:
+        """The sightings in order of time.
+
+        Args:
+            camera: Only these cameras.
+            since: Only who was in view at or after this time.
+            until: Only who was in view at or before this time.
+
+        Returns:
+            Their ids, earliest first.
+
+        Example:
+            >>> gallery.get(gallery.browse(camera="door")[:20])
+        """
+        with self.transactions.reading() as settings:
+            return self._store.by_time(as_scope(camera, since, until, settings.cutoff))
 
     def get(self, sighting: Ids) -> list[Sighting]:
         """Read sightings.

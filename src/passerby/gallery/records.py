@@ -14,7 +14,7 @@ from passerby.retrieval.matching import Judgement
 Box = tuple[float, float, float, float]  # left, top, width, height
 Pictures = Literal["auto", "crops", "scenes"]
 
-LONGEST_NAME = 200  # characters in a camera or a label
+LONGEST_NAME = 200  # characters in a camera, a label or a name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +73,23 @@ class Found(NamedTuple):
 
     confident: list[int]  # in order of id
     possible: list[int]  # the most alike first
+
+
+@dataclass(frozen=True)
+class Person:
+    """Someone whom a reviewer has saved.
+
+    Attributes:
+        id: A number that nobody else in the gallery has had.
+        name: What the reviewer calls them.
+        confirmed: The ids of the sightings that show them.
+        rejected: The ids of the sightings that show someone else.
+    """
+
+    id: int
+    name: str
+    confirmed: list[int]
+    rejected: list[int]
 
 
 class Scope(NamedTuple):

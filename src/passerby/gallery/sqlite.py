@@ -36,12 +36,14 @@ RECORDS = {
     "sightings": ("vector", "details", "thumbnail"),
     "sources": ("body",),
     "cameras": ("body",),
+    "people": ("body",),
 }
 TABLES = (
     """CREATE TABLE passerby_sightings
         (id INTEGER PRIMARY KEY, record INTEGER NOT NULL, source INTEGER, counted REAL)""",
     "CREATE TABLE passerby_sources (id INTEGER PRIMARY KEY, record INTEGER NOT NULL)",
     "CREATE TABLE passerby_cameras (id INTEGER PRIMARY KEY, record INTEGER NOT NULL)",
+    "CREATE TABLE passerby_people (id INTEGER PRIMARY KEY, record INTEGER NOT NULL)",
     "CREATE TABLE passerby_keys (key, source, PRIMARY KEY (key, source)) WITHOUT ROWID",
 )
 SPARE_BLANK_ROWS = 100  # a small gallery is not rewritten for each erasure
@@ -268,6 +270,9 @@ class SqliteStore(Store):
 
     def select(self, scope: Scope, sources: Collection[int] | None = None) -> list[int]:
         return self._index.select(scope, sources)
+
+    def by_time(self, scope: Scope) -> list[int]:
+        return self._index.by_time(scope)
 
     def cameras(self, cutoff: float | None) -> dict[str | None, int]:
         counts = self._index.count_by_camera(cutoff)

@@ -1,7 +1,7 @@
 """The SQL that both databases share. Each adds its own storage and nearest-neighbour search.
 
-Sightings, sources, settings and the log are sealed records, and are checked whenever they are
-read. The columns beside them, the keys and the search index are derived, and can be rebuilt.
+Sightings, sources, people, settings and the log are sealed records, and are checked whenever they
+are read. The columns beside them, the keys and the search index are derived, and can be rebuilt.
 """
 
 import zlib
@@ -14,7 +14,7 @@ import numpy as np
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.gallery.checksums import Damage, sealed, unsealed
 from passerby.gallery.database import Database, Row
-from passerby.gallery.stored import FORMAT_VERSION, Details, Entry, Settings, Source
+from passerby.gallery.stored import FORMAT_VERSION, Details, Entry, Marks, Settings, Source
 from passerby.retrieval.similarity import Floats
 
 CHUNK = 500  # ids in one statement
@@ -34,6 +34,7 @@ LogRow = tuple[float, str, int]
 encode = msgspec.msgpack.encode
 _source = msgspec.msgpack.Decoder(Source).decode
 _details = msgspec.msgpack.Decoder(Details).decode
+_marks = msgspec.msgpack.Decoder(Marks).decode
 _settings = msgspec.json.Decoder(Settings).decode
 
 
@@ -171,7 +172,7 @@ class Store(Database):
         return sorted(rows)
 
     def ids(self, table: str) -> list[int]:
-        """Of every row of "sightings" or "sources", sound or not."""
+        """Of every row of "sightings", "sources" or "people", sound or not."""
         return [n for (n,) in self.query(f"SELECT id FROM passerby_{table} ORDER BY id")]
 
     def older_than(self, cutoff: float, limit: int = 2**62) -> list[int]:
@@ -257,6 +258,27 @@ class Store(Database):
     def put_renames(self, renames: Mapping[str, str]) -> None:
         self.settings.renamed = True
         self._put_bodies("cameras", {0: sealed("cameras", 0, encode(renames))})
+
+    def people(self) -> list[Marks]:
+        found = self.some_people(self.ids("people")) if self.settings.people else {}
+        if len(found) != self.settings.people:
+            raise Damage("a person is missing")
+        return [found[number] for number in sorted(found)]
+
+    def some_people(self, ids: Sequence[int]) -> dict[int, Marks]:
+        rows = self._where_in("id, body", self._joined("people"), "id", ids)
+        return {number: _marks(unsealed("person", number, body)) for number, body in rows}
+
+    def put_people(self, people: Collection[Marks]) -> None:
+        if people:
+            known = self._where_in("id", "passerby_people", "id", [marks.id for marks in people])
+            self.settings.people += len(people) - len(known)
+            self._put_bodies("people", {m.id: sealed("person", m.id, encode(m)) for m in people})
+
+    def delete_people(self, ids: Sequence[int]) -> int:
+        deleted = self._delete("people", ids)
+        self.settings.people -= deleted
+        return deleted
 
     def _where_in(self, columns: str, table: str, key: str, values: Sequence[int]) -> list[Row]:
         return [

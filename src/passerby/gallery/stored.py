@@ -34,6 +34,8 @@ class Settings(msgspec.Struct):
     unscrubbed: float = 0  # when an erasure began whose bytes may still be on disk
     blank_rows: int = 0
     revision: int = 0  # rises whenever a stored sighting is changed or erased
+    people: int = 0
+    last_person: int = 0
 
     @property
     def cutoff(self) -> float | None:
@@ -136,6 +138,15 @@ class Details(Record):
     file: tuple[str, Stamp] | None = None  # in a folder of frames
     flaw: Flaw | None = None  # why it shows too little to be matched
     stretch: tuple[float, float] = (1.0, 1.0)  # of a video whose pixels are not square
+
+
+class Marks(Record):
+    """A person: see `marking.py`."""
+
+    id: int
+    name: str
+    confirmed: list[int] = []  # sightings
+    rejected: list[int] = []
 
 
 class Entry(NamedTuple):

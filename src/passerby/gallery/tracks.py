@@ -10,6 +10,7 @@ from passerby.core.boxes import Array
 from passerby.core.quality import flaw_of, shared_flaw
 from passerby.gallery.crops import make_thumbnail
 from passerby.gallery.erasure import note_erasure, note_expired
+from passerby.gallery.marking import carry_over
 from passerby.gallery.origins import Origin
 from passerby.gallery.places import Pair
 from passerby.gallery.reconciling import fit, lengthened, uncovered
@@ -99,15 +100,24 @@ class TrackWriter:
             for pair in sorted(pairs, key=lambda pair: -pair.frames):
                 if pair.new not in heirs and pair.old not in (*spared, *heirs.values()):
                     heirs[pair.new] = pair.old
+            successors: dict[int, list[int]] = {n: [] for n in self._others if n not in spared}
             for row, (entry, found) in enumerate(zip(entries, fits, strict=True)):
                 entry = entry._replace(source=source)
                 if row in heirs:
                     entry.details.indexed = self._store.entries([heirs[row]])[
                         heirs[row]
                     ].details.indexed
-                    changed[heirs[row]] = entry
-                elif not found.erased and not any(pair.old in spared for pair in found.stored):
-                    added += self._unexpired(entry)
+                    changed[number := heirs[row]] = entry
+                elif found.erased or any(pair.old in spared for pair in found.stored):
+                    continue
+                elif self._unexpired(entry):
+                    added.append(entry)
+                    number = self._store.settings.last_id + len(added)  # as `insert` will give it
+                else:
+                    continue
+                for pair in found.stored:
+                    successors.get(pair.old, []).append(number)
+            carry_over(self._store, successors)
             dropped = [n for n in self._others if n not in changed and n not in spared]
             if dropped or changed:
                 self._report.replaced += self._store.delete(dropped)

@@ -10,6 +10,7 @@ from passerby.core.times import Moment, timestamp
 from passerby.gallery.arguments import checked_length
 from passerby.gallery.erasure import erase
 from passerby.gallery.keys import Keys
+from passerby.gallery.marking import carry_over
 from passerby.gallery.records import Box, Indexed, Options, is_storable
 from passerby.gallery.stored import Details, Entry, Names, Source
 from passerby.gallery.transactions import Transactions
@@ -51,9 +52,12 @@ def add_vectors(
         kept = {name: e for name, e in latest.items() if cutoff is None or e.counted >= cutoff}
         alike = store.sources_by_key([entry.source.keys[0] for entry in kept.values()]).values()
         earlier = [s.id for s in alike if s.kind == "live" and s.names and s.names.path in kept]
-        erase(store, store.of_sources(earlier), "replace")
+        replaced = store.entries(store.of_sources(earlier))
         store.put_sources([entry.source for entry in kept.values()])
-        store.insert(list(kept.values()))
+        ids = dict(zip(kept, store.insert(list(kept.values())), strict=True))
+        if replaced:
+            carry_over(store, {n: [ids[entry.names.path]] for n, entry in replaced.items()})
+            erase(store, list(replaced), "replace")
     return Indexed(
         len(kept) - len(earlier), len(earlier), len(unit) - len(latest), len(latest) - len(kept)
     )

@@ -60,7 +60,16 @@ def save_results(results: list[Result], path: Path, overwrite: bool = False) -> 
 
 def _tile(match: dict[str, Any], picture: Any) -> Tile:
     score = f"{match['likeness']:.2f}{'' if match['confident'] else '?'}"
-    return Tile(picture, Path(match["source"]).name, score, VERDICTS[match["same_id"]])
+    return Tile(
+        picture, Path(match["source"]).name, score, VERDICTS[match["same_id"]], _where(match)
+    )
+
+
+def _where(sighting: dict[str, Any]) -> tuple[str, ...]:
+    """Its camera, day and time of day. A crop in a folder has none."""
+    if "time" not in sighting:
+        return ()
+    return sighting["camera"] or "no camera", sighting["time"][:10], sighting["time"][11:19]
 
 
 def save_sightings(
@@ -72,7 +81,12 @@ def save_sightings(
 ) -> None:
     check_not_indexed(gallery, path)
     tiles = [
-        Tile(found.thumbnail, Path(found.source).name, f"#{found.id}{'?' * (found.id in possible)}")
+        Tile(
+            found.thumbnail,
+            Path(found.source).name,
+            f"#{found.id}{'?' * (found.id in possible)}",
+            notes=_where(found.as_dict()),
+        )
         for found in gallery.get([*ids, *possible][: MAX_ROWS * COLUMNS])
     ]
     title = f"{len(tiles):,} of the {len(ids) + len(possible):,} sightings that match."

@@ -14,7 +14,7 @@ Verdict = Literal["right", "wrong", "unknown"]
 CROP = (160, 80)
 FRAME, GAP, CAPTION, HEADER = 4, 10, 32, 34
 CELL = (CROP[0] + 2 * FRAME + CAPTION + GAP, CROP[1] + 2 * FRAME + GAP)
-QUERY_GAP = 18
+QUERY_GAP, LINE = 18, 13
 MAX_ROWS, MAX_COLUMNS = 100, 50
 COLOURS = {"right": "#1a9850", "wrong": "#d73027", "unknown": "#b8b8b8"}
 WORDS = {"right": "same", "wrong": "other", "unknown": ""}  # for readers who cannot tell the hues
@@ -25,6 +25,7 @@ class Tile(NamedTuple):
     name: str
     caption: str
     verdict: Verdict = "unknown"
+    notes: tuple[str, ...] = ()  # further lines
 
 
 def rank_sheet(rows: Sequence[Sequence[Tile]]) -> Image.Image:
@@ -38,14 +39,15 @@ def rank_sheet(rows: Sequence[Sequence[Tile]]) -> Image.Image:
 def tile_sheet(rows: Sequence[Sequence[Tile]], title: str, first_gap: int = 0) -> Image.Image:
     font, small = ImageFont.load_default(13), ImageFont.load_default(10)
     width = max(first_gap + max(map(len, rows)) * CELL[1], round(font.getlength(title)) + GAP)
-    sheet = Image.new("RGB", (GAP + width, HEADER + len(rows) * CELL[0]), "white")
+    height = CELL[0] + LINE * max(len(tile.notes) for tiles in rows for tile in tiles)
+    sheet = Image.new("RGB", (GAP + width, HEADER + len(rows) * height), "white")
     draw = ImageDraw.Draw(sheet)
     draw.text((GAP, GAP), title, "#333333", font)
     for row, tiles in enumerate(rows):
         for column, tile in enumerate(tiles):
             left, top = (
                 GAP + column * CELL[1] + (first_gap if column else 0),
-                HEADER + row * CELL[0],
+                HEADER + row * height,
             )
             right, bottom = left + CROP[1] + 2 * FRAME, top + CROP[0] + 2 * FRAME
             draw.rectangle(
@@ -54,7 +56,9 @@ def tile_sheet(rows: Sequence[Sequence[Tile]], title: str, first_gap: int = 0) -
             )
             sheet.paste(thumbnail(tile.image), (left + FRAME, top + FRAME))
             draw.text((left, bottom + 2), f"{tile.caption} {WORDS[tile.verdict]}", "#111111", font)
-            draw.text((left, bottom + 18), fitted(tile.name, small, CELL[1] - 4), "#666666", small)
+            for line, text in enumerate((*tile.notes, tile.name)):
+                place = left, bottom + 18 + line * LINE
+                draw.text(place, fitted(text, small, CELL[1] - 4), "#666666", small)
     return sheet
 
 

@@ -1,0 +1,101 @@
+"""The commands that hand over what a review found."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from passerby.cli.galleries import open_gallery
+from passerby.cli.options import DetectorName, GalleryName, Json, Model, Overwrite
+from passerby.cli.output import print_json, printable
+from passerby.core.errors import PasserbyError
+from passerby.core.progress import log
+
+NoBlur = Annotated[bool, Parameter(help="Leave other people as they are.")]
+CHECK_BLUR = "Blurring can miss someone: look through it before you hand it over."
+
+
+def report(
+    gallery: GalleryName,
+    /,
+    *,
+    out: Path,
+    person: str | None = None,
+    sighting: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
+    suggested: bool = False,
+    no_blur: NoBlur = False,
+    detector: DetectorName = None,
+    overwrite: Overwrite = False,
+    model: Model = "default",
+    json: Json = False,
+) -> None:
+    """Write one self-contained page: where a person was, and when.
+
+    Parameters
+    ----------
+    out
+        The .html file to write.
+    person
+        The name of a person saved in the gallery.
+    sighting
+        The ids of sightings that you have confirmed to show one person.
+    suggested
+        Also show, set apart, the likely matches that nobody has confirmed.
+    """
+    from passerby.search.reports import save_report
+
+    if person is None and not sighting:
+        raise PasserbyError("Say who the report is about: give --person NAME or --sighting ID.")
+    with open_gallery(gallery, model) as opened:
+        visits = save_report(
+            opened,
+            out,
+            person,
+            sighting=sighting or [],
+            suggested=suggested,
+            blur=not no_blur,
+            detector=detector,
+            overwrite=overwrite,
+        )
+    confirmed, likely = [s.id for s in visits.confirmed], [s.id for s in visits.suggested]
+    if json:
+        print_json({"out": str(out), "confirmed": confirmed, "suggested": likely})
+    else:
+        extra = f" and {len(likely):,} suggested" * suggested
+        print(printable(f"Saved {len(confirmed):,} confirmed{extra} visit(s) to {out}."))
+    if not no_blur:
+        log.info(CHECK_BLUR)
+
+
+def clip(
+    gallery: GalleryName,
+    /,
+    *,
+    sighting: int,
+    out: Path,
+    no_blur: NoBlur = False,
+    detector: DetectorName = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Write the stretch of video that a sighting covers, with everyone else blurred.
+
+    Parameters
+    ----------
+    sighting
+        The sighting's id.
+    out
+        The .mp4 file to write. It has no sound.
+    """
+    from passerby.search.clips import save_clip
+
+    with open_gallery(gallery) as opened:
+        frames = save_clip(
+            opened, sighting, out, blur=not no_blur, detector=detector, overwrite=overwrite
+        )
+    if json:
+        print_json({"out": str(out), "frames": frames, "blurred": not no_blur})
+    else:
+        print(printable(f"Saved {frames:,} frames to {out}."))
+    if not no_blur:
+        log.info(CHECK_BLUR)
