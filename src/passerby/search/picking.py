@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from passerby.video.detector import Detector
 
 FILLED = 0.35  # of a picture's area: a person who takes up this much is what it is a crop of
+TALL = 1.5  # height over width, from which a picture has the shape of a crop
 
 
 def scene(path: Path, frame: int | None) -> Pixels:
@@ -40,31 +41,36 @@ def scene(path: Path, frame: int | None) -> Pixels:
     )
 
 
-@cache
-def _detector(name: str | None) -> "Detector":
+@lru_cache(2)
+def _detector(name: str | None, threshold: float | None) -> "Detector":
     from passerby.video.detector import Detector
 
-    return Detector(name)
+    return Detector(name, threshold=threshold)
 
 
-def people_in(picture: Pixels, detector: str | None) -> list[list[float]]:
+def people_in(
+    picture: Pixels, detector: str | None, threshold: float | None = None
+) -> list[list[float]]:
     """Their boxes, from left to right."""
-    boxes: list[list[float]] = _detector(detector)(picture).xywh.round(1).tolist()
+    boxes: list[list[float]] = _detector(detector, threshold)(picture).xywh.round(1).tolist()
     return boxes
 
 
-def people_if_scene(picture: Pixels, detector: str | None = None) -> list[list[float]] | None:
+def people_if_scene(
+    picture: Pixels, detector: str | None = None, threshold: float | None = None
+) -> list[list[float]] | None:
     """The people in a whole scene, or None if the picture is a crop of one person."""
     height, width, _ = picture.shape
     if not _may_be_scene(width, height):
         return None
-    boxes = people_in(picture, detector)
+    boxes = people_in(picture, detector, threshold)
     if is_frame_size(width, height):
         return boxes
     # A screenshot or a trimmed photo can have any size, so what is in it decides.
-    if boxes:
-        return None if max(w * h for _, _, w, h in boxes) >= FILLED * width * height else boxes
-    return None if height >= width else boxes
+    if any(w * h >= FILLED * width * height for _, _, w, h in boxes):
+        return None
+    needed = 2 if height >= TALL * width else 1 if height >= width else 0
+    return boxes if len(boxes) >= needed else None
 
 
 def _may_be_scene(width: int, height: int) -> bool:

@@ -15,7 +15,8 @@ DISCARD_SECONDS = 5  # for the rest of a refused request's body
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src blob: data:; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+        "media-src blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",  # an erased person must not live on in the browser's cache
     "Cross-Origin-Resource-Policy": "same-origin",

@@ -1,0 +1,86 @@
+// The person who is open: their name, timeline, visits and report.
+import { call } from "./api.js";
+import { markButtons, viewButton } from "./cards.js";
+import { $, button, clock, day, download, element, pictureUrl, place, plural, quiet, refill, span, summary } from "./dom.js";
+import { ask, checkbox, erasePerson, removePerson } from "./questions.js";
+import * as store from "./store.js";
+import { view } from "./viewer.js";
+
+function row(sighting, number, ...actions) {
+  const where = element("span", { className: "where" }, number && element("b", { className: "number" }, number), place(sighting));
+  const facts = element("div", { className: "facts" }, where, quiet(day(sighting.time)), quiet(span(sighting)));
+  return element("li", { className: "visit" }, viewButton(sighting, "visit"), facts, ...actions);
+}
+
+const undo = ({ id }) => button({ id: `undo-${id}`, className: "plain", ariaLabel: `Undo the mark on sighting ${id}`, onclick: () => store.mark(id, null) }, "Undo");
+
+function timeline({ timeline, confirmed, suggested }) {
+  if (!timeline) return [];
+  const sightings = new Map([...confirmed, ...suggested].map((sighting) => [sighting.id, sighting]));
+  const bar = ({ sighting: id, left, width }) => {
+    const sighting = sightings.get(id);
+    const number = confirmed.indexOf(sighting) + 1;
+    const title = `${number ? `Visit ${number}` : "Suggested"}: ${summary(sighting)}`;
+    const made = button({ id: `bar-${id}`, className: number ? "confirmed" : "suggested", title, ariaLabel: title, onclick: () => view(sighting) }, `${number || "?"}`);
+    Object.assign(made.style, { left: `${100 * left}%`, width: `${100 * width}%` });
+    return made;
+  };
+  const lane = (shown) => [quiet(place(shown)), ...shown.rows.map((bars) => element("div", { className: "lane" }, ...bars.map(bar)))];
+  const { start, end } = timeline;
+  const ends = [`${day(start)}, ${clock(start)}`, `${day(start) === day(end) ? "" : `${day(end)}, `}${clock(end)}`];
+  return [...timeline.lanes.flatMap(lane), element("div", { className: "axis" }, ...ends.map(quiet))];
+}
+
+store.watch(["visits"], ({ visits }) => {
+  const { confirmed, suggested, rejected } = visits;
+  const fill = (name, children) => refill($(name), children, $("#name"));
+  fill("#timeline", timeline(visits));
+  fill("#confirmed", confirmed.map((sighting, index) => row(sighting, `${index + 1}`, undo(sighting))));
+  fill("#suggested", suggested.map((sighting) => row(sighting, "", ...markButtons(sighting, "suggested-"))));
+  fill("#rejected", rejected.map((sighting) => row(sighting, "", undo(sighting))));
+  $("#no-visits").hidden = confirmed.length > 0;
+  $("#suggestions").hidden = !suggested.length;
+  $("#rejections").hidden = !rejected.length;
+  $("#rejections summary").textContent = `${plural(rejected.length, "sighting")} marked as Other`;
+  $("#report").disabled = !confirmed.length;
+});
+
+store.watch(["person", "pictures", "marks", "visits"], ({ person, pictures, marks, visits, gallery }) => {
+  $("#nobody").hidden = Boolean(pictures.length || marks.size || person.name);
+  $("#person").hidden = !$("#nobody").hidden;
+  const stored = visits.confirmed.find(({ thumbnail }) => thumbnail)?.thumbnail;
+  const portrait = pictures.length ? pictureUrl(pictures[0], "png") : stored && pictureUrl(stored);
+  Object.assign($("#portrait"), { hidden: !portrait, src: portrait ?? "data:," });
+  $("#saved").textContent = store.isSaved() ? "Saved" : "Saved from your first mark";
+  if (gallery?.read_only) $("#saved").textContent = "The gallery is read-only: marks are not saved";
+  Object.assign($("#to-visits"), { hidden: !visits.confirmed.length, textContent: `${plural(visits.confirmed.length, "visit")} and report` });
+  $("#ending").hidden = !store.isSaved();
+});
+
+// What the user is in the middle of typing is left alone.
+let typing = false;
+store.watch(["person"], ({ person }) => typing || ($("#name").value = person.name));
+$("#name").oninput = () => (typing = true);
+$("#name").onchange = ({ target }) => {
+  typing = false;
+  store.rename(target.value.trim());
+};
+
+async function saveReport() {
+  await store.settled();
+  const [blurLabel, blur] = checkbox("Blur other people", true);
+  const [suggestedLabel, suggested] = checkbox("Include suggested sightings, set apart");
+  const text = `One file with ${plural(store.state.visits.confirmed.length, "confirmed visit")}, which opens in any browser and prints. Blurring can miss someone, so look through it before you hand it over.`;
+  const save = element("button", { value: "save", className: "primary" }, "Save report");
+  if (!(await ask("Save a report", [element("p", {}, text), blurLabel, suggestedLabel], save))) return;
+  store.say("Making the report…");
+  const name = store.state.person.name;
+  const response = await call("report", { ...store.known(), blur: blur.checked, suggested: suggested.checked });
+  download(await response.blob(), `${name || "Visits"}.html`);
+  store.say("The report is in your downloads.");
+}
+
+$("#to-visits").onclick = () => ($("aside").scrollIntoView(), $("aside").focus());
+$("#report").onclick = () => saveReport().catch(store.fail);
+$("#erase-person").onclick = erasePerson;
+$("#remove-person").onclick = removePerson;
