@@ -67,6 +67,8 @@ def test_a_gallery_in_format_2_opens_whole(stored, tmp_path):
         assert gallery.cameras() == {None: 1, "door": 4, "gate": 2, "hall": 1}
         assert gallery.search(stored / "crop.png", top=1, camera="hall")[0].score > 0.99
         assert [len(s.track) for s in gallery.get(gallery.find(camera="gate"))] == [30, 25]
+        person = gallery.person("Drawn person")
+        assert person.confirmed + person.rejected == gallery.find(camera="gate")
         assert gallery.add(stored / "crop.png").unchanged == 1
         assert gallery.add(Path(__file__).with_name("2") / "erased.png").erased == 1
 
