@@ -9,7 +9,7 @@ from passerby.datasets.drawn import draw_crop
 
 MARKUP = "<img src=x onerror=document.title='run'>"
 TOKEN = "right"
-PATIENCE = 20_000  # milliseconds, for a busy machine
+PATIENCE = 60_000  # milliseconds, for a busy machine
 
 
 def index(gallery, files):

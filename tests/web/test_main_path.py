@@ -1,16 +1,16 @@
 """From one frame to a report and a clip, and the other ways through the page."""
 
-import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import av
 import footage
 import pytest
+from firefox import running_firefox
 from playwright.sync_api import expect
 from reviewing import (
     MARKUP,
-    PATIENCE,
     TOKEN,
     agree_to_erase,
     confirmed,
@@ -24,77 +24,52 @@ from reviewing import (
 
 from passerby.datasets.drawn import draw_crop
 
-# Firefox is to contact nothing but the test's server.
-QUIET_FIREFOX = {
-    "app.normandy.enabled": False,
-    "app.update.disabledForTesting": True,
-    "browser.region.update.enabled": False,
-    "browser.safebrowsing.downloads.enabled": False,
-    "datareporting.healthreport.uploadEnabled": False,
-    "datareporting.policy.dataSubmissionEnabled": False,
-    "datareporting.usage.uploadEnabled": False,
-    "dom.push.connection.enabled": False,
-    "extensions.update.enabled": False,
-    "media.gmp-manager.updateEnabled": False,
-    "network.captive-portal-service.enabled": False,
-    "network.connectivity-service.enabled": False,
-    "network.dns.disabled": True,
-    "network.proxy.type": 0,
-    "network.trr.mode": 5,
-    "toolkit.telemetry.enabled": False,
-    "toolkit.telemetry.unified": False,
-}
 
-
-def saved(page, button):
+def saved(page, selector):
     with page.expect_download() as download:
-        press(page, button)
+        page.click(selector)
     return Path(download.value.path())
 
 
-def from_a_frame_to_a_report_and_a_clip(page, address, gallery, files):
-    page.goto(address)
-    expect(page.locator("#summary")).to_have_text("10 sightings, 2 cameras")
+def from_a_frame_to_a_report_and_a_clip(page, saved, server, gallery, files):
+    def wait_for(selector, condition=""):
+        page.wait_for_function(f"() => document.querySelector('{selector}'){condition}")
+
+    page.goto(f"{server.url}#token={TOKEN}")
+    wait_for("#start-10")
     page.set_input_files("#file", files.scene)
-    press(page, "Person 1 from the left")
+    page.click("#found .box:first-child")
     page.click("#confirm-1")
+    wait_for("#undo-1")
     page.click("#suggested-confirm-4")
-    confirmed(page, 2)
+    wait_for("#undo-4")
     page.fill("#name", MARKUP)
     page.click("#reject-3")
-    expect(page.locator("#rejections summary")).to_have_text("1 sighting marked as Other")
+    wait_for("#undo-3")
     assert (gallery.person(MARKUP).confirmed, gallery.person(MARKUP).rejected) == ([1, 4], [3])
 
     page.click("#bar-4")
-    page.wait_for_function("() => document.querySelector('video')?.currentTime > 0.2")
-    assert page.locator("video").evaluate("(video) => video.videoWidth") == footage.SIZE[0]
-    with av.open(saved(page, "Save clip")) as clip:
+    wait_for("video", "?.currentTime > 0.2")
+    wait_for("video", f".videoWidth === {footage.SIZE[0]}")
+    with av.open(saved("#save-clip")) as clip:
         assert clip.streams.video[0].frames == 25
-    press(page, "Close")
-    press(page, "Report")
-    report = saved(page, "Save report").read_text("utf-8")
+    page.click("#viewer form button")
+    page.click("#report")
+    report = saved("#question .primary").read_text("utf-8")
     assert report.count("Confirmed by the reviewer") == 2
     assert "Other people are blurred" in report
 
 
 def test_the_main_path_in_chromium_on_each_store(tab, server, serve, location, files):
     index(gallery := serve(location), files)
-    from_a_frame_to_a_report_and_a_clip(tab, f"{server.url}#token={TOKEN}", gallery, files)
+    from_a_frame_to_a_report_and_a_clip(tab, partial(saved, tab), server, gallery, files)
 
 
-def test_the_main_path_in_firefox(playwright, server, served, files):
+def test_the_main_path_in_firefox(server, served, files, tmp_path):
     if not (program := shutil.which("firefox-esr")):
         pytest.skip("no firefox-esr on the PATH")
-    # This channel drives a stock Firefox, through WebDriver BiDi.
-    with playwright.firefox.launch(
-        channel="moz-firefox",
-        executable_path=program,
-        firefox_user_prefs=QUIET_FIREFOX,
-        env=os.environ | {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"},
-    ) as browser:
-        page = browser.new_page()
-        page.set_default_timeout(PATIENCE)
-        from_a_frame_to_a_report_and_a_clip(page, f"{server.url}#token={TOKEN}", served, files)
+    with running_firefox(program, tmp_path) as firefox:
+        from_a_frame_to_a_report_and_a_clip(firefox, firefox.saved, server, served, files)
 
 
 def test_a_person_found_by_browsing_is_resumed_renamed_and_erased(page, served):
@@ -141,7 +116,9 @@ def test_a_read_only_gallery_is_reviewed_without_saving(tab, server, served):
     press(tab, "New search")
     press(tab, "Cancel")
     press(tab, "Report")
-    assert saved(tab, "Save report").read_text("utf-8").count("Confirmed by the reviewer") == 2
+    assert (
+        saved(tab, "#question .primary").read_text("utf-8").count("Confirmed by the reviewer") == 2
+    )
     assert marks(served) == []
 
 

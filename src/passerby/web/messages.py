@@ -101,17 +101,19 @@ class Clip(Message):
     blur: bool = True
 
 
-def _answer(record: type, **more: Any) -> Any:
+def _answer(name: str, record: type, **more: Any) -> Any:
     """The fields of a record's `as_dict`, with its thumbnail and these."""
     fields = [(f.name, f.type) for f in dataclasses.fields(record) if f.name != "track"]
-    return msgspec.defstruct(record.__name__, [*fields, *more.items()], bases=(Message,))
+    return msgspec.defstruct(name, [*fields, *more.items()], bases=(Message,))
 
 
 if TYPE_CHECKING:
-    Sighting = Match = dict[str, Any]
+    Sighting = Suggestion = Match = dict[str, Any]
 else:
-    Sighting = _answer(records.Sighting)
+    Sighting = _answer("Sighting", records.Sighting)
+    Suggestion = _answer("Suggestion", records.Match)
     Match = _answer(
+        "Match",
         records.Match,
         person=Annotated[int | None, Meta(description="Its linked group among these matches.")],
     )
@@ -142,7 +144,7 @@ class Visits(Message):
     """Each list is in order of time. Ids that have been erased are left out."""
 
     confirmed: list[Sighting]
-    suggested: list[Sighting]
+    suggested: list[Suggestion]
     rejected: list[Sighting]
     timeline: Timeline | None
 
