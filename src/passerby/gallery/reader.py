@@ -115,10 +115,10 @@ class GalleryReader:
                 self.transactions.check_model(settings)
             scope = as_scope(camera, since, until, settings.cutoff)
             same, others = (matching.stored_entries(store, ids).values() for ids in (own, rejected))
-            person = matching.as_person(given, checked_name("camera", query_camera), same, others)
+            who = matching.as_person(given, checked_name("camera", query_camera), same, others)
             among = matching.InScope(store, scope, same, {*own, *rejected})
             also: Also = "confident" if all_confident else None
-            found = search(among, self._learned(), person, top, rerank, expand, also)
+            found = search(among, self._learned(), who, top, rerank, expand, also)
         self.transactions.note_search(len(found))
         return [
             Match(**sighting_fields(number, among.entries[number]), **judgement._asdict())

@@ -15,6 +15,7 @@ from passerby.gallery.arguments import as_ids
 from passerby.gallery.content import DIGEST, frame_files
 from passerby.gallery.matching import stored_entries
 from passerby.gallery.originals import locate, open_footage, whole_frame
+from passerby.gallery.stored import Tracked
 from passerby.gallery.transactions import Transactions
 
 if TYPE_CHECKING:
@@ -67,11 +68,11 @@ class Recording:
 
     def frames(self) -> Iterator[tuple["Frame", list[float] | None]]:
         """Each frame of the sighting's span, with its box unless the person is hidden then."""
-        if not self._entry.details.track:
+        if len(self._entry.details.track) < 2:
             raise PasserbyError(f"Sighting {self._sighting} is a still picture, and has no video.")
         track = np.array(self._entry.details.track, float)
         numbers, steps = track[:, 0], np.diff(track[:, 0])
-        longest = HIDDEN_STEPS * np.median(steps) if len(steps) else 0
+        longest = HIDDEN_STEPS * np.median(steps)
 
         def box(number: int) -> list[float] | None:
             after = np.searchsorted(numbers, number)
@@ -85,14 +86,14 @@ class Recording:
     def _between(self, path: Path, first: int, last: int) -> Iterator["Frame"]:
         from passerby.video.seeking import SeekingVideo  # PyAV is slow to import
 
-        details, tracked = self._entry.details, self._entry.source.tracked
-        fps = tracked.fps if tracked else None
-        if details.shots and not path.is_dir() and not (tracked and tracked.damage):
+        details, tracked = self._entry.details, self._entry.source.tracked or Tracked()
+        fps, damaged = tracked.fps, bool(tracked.damage)
+        if details.shots and not path.is_dir() and not damaged:
             frames = SeekingVideo(path, fps).frames_from(first, details.start)
             return takewhile(lambda frame: frame.number <= last, frames)
         if path.is_dir() and not fps and (length := self._entry.end - self._entry.time):
             fps = (last - first) / length  # format 1 did not keep the rate
-        return open_footage(path, fps, format_1=not details.shots).numbered(range(first, last + 1))
+        return open_footage(path, fps, not details.shots, damaged).numbered(range(first, last + 1))
 
     def digest(self) -> tuple[str, str] | None:
         """The kind of hash and its value. A source that is gone has only the gallery's own."""

@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.gallery.gallery import Gallery
-from passerby.gallery.people import UnknownPersonError
+from passerby.gallery.marking import UnknownPersonError
 from passerby.web.guard import Guard
 from passerby.web.openapi import GALLERY_HEADER, JSON, describe
 from passerby.web.operations import Operation, Operations

@@ -103,7 +103,9 @@ class Clip(Message):
 
 def _answer(name: str, record: type, **more: Any) -> Any:
     """The fields of a record's `as_dict`, with its thumbnail and these."""
-    fields = [(f.name, f.type) for f in dataclasses.fields(record) if f.name != "track"]
+    fields = [
+        (f.name, f.type) for f in dataclasses.fields(record) if f.repr or f.name == "thumbnail"
+    ]
     return msgspec.defstruct(name, [*fields, *more.items()], bases=(Message,))
 
 

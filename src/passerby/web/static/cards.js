@@ -1,12 +1,12 @@
 // The list of matches or sightings. A mark changes a card where it is: only a new list moves any.
-import { $, button, day, element, fileName, place, plural, quiet, span, thumbnail } from "./dom.js";
+import { $, button, day, element, fileName, isVideo, place, plural, quiet, span, thumbnail } from "./dom.js";
 import { eraseSighting, whoIsThis } from "./questions.js";
 import * as store from "./store.js";
 import { view } from "./viewer.js";
 
 export const viewButton = (sighting, prefix) =>
   button(
-    { id: `${prefix}-${sighting.id}`, className: `view${sighting.end ? " plays" : ""}`, ariaLabel: `${sighting.end ? "Play" : "See"} sighting ${sighting.id}`, onclick: () => view(sighting) },
+    { id: `${prefix}-${sighting.id}`, className: `view${isVideo(sighting) ? " plays" : ""}`, ariaLabel: `${isVideo(sighting) ? "Play" : "See"} sighting ${sighting.id}`, onclick: () => view(sighting) },
     thumbnail(sighting),
   );
 
@@ -21,8 +21,8 @@ async function startFrom(sighting) {
 }
 
 function likeness(match) {
-  const standing = match.confident ? "confident" : match.doubt ? `but ${match.doubt}` : "";
-  return element("span", { className: `score${match.confident ? " confident" : ""}` }, element("strong", {}, match.score.toFixed(2)), ` ${standing}`);
+  const standing = match.confident ? "confident" : match.doubt ? `but ${match.doubt}` : match.possible ? "possible" : "";
+  return element("span", { className: `score${match.confident ? " confident" : ""}` }, element("strong", {}, match.likeness.toFixed(2)), ` ${standing}`);
 }
 
 function card(sighting, isMatch) {

@@ -1,6 +1,6 @@
 // One sighting in its source: a video that plays, a still picture, or why there is neither.
 import { call } from "./api.js";
-import { $, download, element, fileName, lay, summary, thumbnail } from "./dom.js";
+import { $, download, element, fileName, isVideo, lay, summary, thumbnail } from "./dom.js";
 import { showPicture } from "./picker.js";
 import * as store from "./store.js";
 
@@ -59,21 +59,21 @@ export async function view(sighting) {
   shown.abort();
   const { signal } = (shown = new AbortController());
   $("#caption").textContent = summary(sighting);
-  $("#origin").textContent = `${fileName(sighting)}${sighting.frame ? `, frame ${sighting.frame}` : ""} · sighting ${sighting.id}`;
+  $("#origin").textContent = `${fileName(sighting)}${isVideo(sighting) ? `, frame ${sighting.frame}` : ""} · sighting ${sighting.id}`;
   $("#screen").replaceChildren();
   $("#clip-blur").checked = true;
-  $("#save-clip").hidden = $("#clip-blurring").hidden = !sighting.end;
+  $("#save-clip").hidden = $("#clip-blurring").hidden = !isVideo(sighting);
   $("#save-clip").disabled = $("#pick-here").disabled = true;
   tell("");
   dialog.showModal();
-  const playing = sighting.end && play(sighting, signal).catch((error) => error);
+  const playing = isVideo(sighting) && play(sighting, signal).catch((error) => error);
   try {
     const frame = await (await call(`sightings/${sighting.id}/frame`, undefined, { signal })).blob();
     $("#save-clip").disabled = $("#pick-here").disabled = false;
     $("#save-clip").onclick = () => saveClip(sighting, signal);
     $("#pick-here").onclick = () => (dialog.close(), showPicture(frame).catch(store.fail));
     const failure = await playing;
-    if (sighting.end && !failure) return;
+    if (isVideo(sighting) && !failure) return;
     const still = await showStill(sighting, frame);
     if (signal.aborted) return;
     $("#screen").replaceChildren(still);
