@@ -68,19 +68,12 @@ def _suggested(
     matches = [
         match
         for match in gallery.search(images or None, CANDIDATES, sighting=own, reject=others)
-        if not any(_share_a_frame(match, known) for known in confirmed)
+        if not match.doubt
     ]
     sure = {*own, *(match.id for match in matches if match.confident)}
     groups = gallery.link([*own, *(match.id for match in matches)]) if sure else []
     linked = {s.id for group in groups if any(s.id in sure for s in group) for s in group}
     return [match for match in matches if match.id in linked]
-
-
-def _share_a_frame(a: Sighting, b: Sighting) -> bool:
-    """Then they are two people, however alike."""
-    if (a.source, a.camera) != (b.source, b.camera) or not (a.end and b.end):
-        return False
-    return a.time <= b.end and b.time <= a.end
 
 
 def _when(sighting: Sighting) -> tuple[float, int]:
