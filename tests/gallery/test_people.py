@@ -10,7 +10,7 @@ import pytest
 from passerby import Gallery, PasserbyError
 from passerby.core.errors import StorageError
 from passerby.datasets.drawn import draw_crop
-from passerby.video import 
+from passerby.video import passages
 
 NAME = "Zoë Quixote"
 
@@ -102,7 +102,7 @@ def test_marks_follow_tracks_that_are_split_and_joined(
         return gallery.get(gallery.person(NAME).confirmed)
 
     with monkeypatch.context() as patch:
-        patch.setattr(, "LONGEST_PASSAGE", 1.9)
+        patch.setattr(passages, "RECORDED", passages.Pace(longest=1.9))
         gallery.add_video(video, shifted_boxes, replace=True)
     long, short = confirmed()
     assert (long.track[0][0], short.track[-1][0]) == (1, 29)
