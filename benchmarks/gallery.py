@@ -10,9 +10,9 @@ import numpy as np
 from benchmarks.common import command, like_real, real_vectors, side_by_side, timed
 from passerby import Embedder, Gallery
 from passerby.datasets import read_dataset
-from passerby.retrieval.similarity import Floats
+from passerby.retrieval.similarity import Floats, best
 
-CAMERAS, QUERIES, BATCH = 10, 100, 1000
+CAMERAS, QUERIES, BATCH = 50, 100, 1000
 
 
 def fill(gallery: Gallery, vectors: Floats, start: int, end: int) -> None:
@@ -33,9 +33,13 @@ def searches(gallery: Gallery, vectors: Floats, queries: Floats) -> None:
     flat = faiss.IndexFlatIP(vectors.shape[1])
     flat.add(vectors)
     numbers = np.arange(size)
+    with gallery.transactions.reading():
+        known = gallery._learned()
+    parts = np.array_split(vectors, max(1, size // 50_000))
+    likeness = np.concatenate([known.likeness(queries, part) for part in parts]).T
     for name, scope, allowed in (
         ("all", {}, None),
-        ("one camera in 10", {"camera": "3"}, numbers // BATCH % CAMERAS == 3),
+        ("one camera in 50", {"camera": "3"}, numbers // BATCH % CAMERAS == 3),
         ("latest 1%", {"since": size * 0.99}, numbers >= size * 0.99),
     ):
         bits = None if allowed is None else np.packbits(allowed, bitorder="little")
@@ -43,10 +47,12 @@ def searches(gallery: Gallery, vectors: Floats, queries: Floats) -> None:
         gallery.search(vectors=queries[0], **scope)
         ours = [timed(lambda q=q, s=scope: gallery.search(vectors=q, **s)) for q in queries]
         theirs = [timed(lambda q=q, o=only: flat.search(q[None], 10, params=o)) for q in queries]
-        recall = np.mean(
+        rows = numbers if allowed is None else numbers[allowed]
+        recall = np.mean(  # against an exact ranking by likeness
             [
-                len({round(match.time.timestamp()) for match in found} & set(exact[0])) / 10
-                for (_, found), (_, (_, exact)) in zip(ours, theirs, strict=True)
+                len({round(m.time.timestamp()) for m in found} & {*rows[best(exact[rows], 10)]})
+                / 10
+                for (_, found), exact in zip(ours, likeness, strict=True)
             ]
         )
         a, b = (1000 * median(seconds for seconds, _ in side) for side in (ours, theirs))

@@ -94,6 +94,24 @@ def test_linking_finds_the_people_across_cameras():
     assert len(set(zip(groups, site.people, strict=True))) == len(set(groups)) == 40
 
 
+def test_vectors_from_cameras_that_the_model_knows_are_left_almost_alone():
+    site = unseen_site(pose=3)
+    home = site._replace(vectors=site.vectors.copy())
+    for camera in "01":
+        own = site.cameras == camera
+        home.vectors[own] = unit_vectors(site.vectors[own] - site.vectors[own].mean(axis=0))
+    ranked = learned(home)[1].site.ranking(home.vectors)
+    assert np.abs(ranked @ ranked.T - home.vectors @ home.vectors.T).max() < 0.02
+
+
+def test_a_crowd_raises_the_levels_also_beyond_the_sample(monkeypatch):
+    few, many = (unseen_site(people=count, cameras=1, shots=1, pose=0) for count in (100, 600))
+    whole = learned(many)[1].site
+    assert learned(few)[1].site.crowding == 0 < whole.crowding
+    monkeypatch.setattr(learning, "SAMPLE", 100)
+    assert learned(many)[1].site.crowding == pytest.approx(whole.crowding, rel=0.3)
+
+
 def track(start, end, left=0):
     box = [left, 0, 40, 100]
     return Track(Span("clip", 10 * start, 10 * end), Place(start, box), Place(end, box))

@@ -48,4 +48,4 @@ class Learner:
             if not entry.details.flaw
         ]
         vectors, cameras = np.array([vector for vector, _ in fit]), [camera for _, camera in fit]
-        return learn(vectors, cameras, sample, self._model())
+        return learn(vectors, cameras, sample, store.settings.count, self._model())

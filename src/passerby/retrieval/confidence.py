@@ -15,8 +15,10 @@ from passerby.retrieval.site import Site
 
 # In deviations of the strangers' scores.
 ABOVE_STRANGERS = 4.0  # above the point halfway from their mean to the best of them
-ABOVE_RIVAL = 1.0  # above the best of them
+ABOVE_RIVAL = 2.0  # above the best of them
 POSSIBLE = 3.0  # a pair that falls short by less is worth a look
+SLACK = 4.0  # by which a person's other sightings may be less alike than a pair in their camera
+SURELY_SAME = 3.0  # above the site's level for one person, from which nobody counts as a stranger
 PRIOR = 10  # strangers' worth of belief that a camera's spread is the whole site's
 AT_ONCE = 256  # candidates
 
@@ -43,20 +45,24 @@ def margins(site: Site, query: Seen, candidates: Seen, rivals: Seen | None = Non
         weights = np.concatenate([weights, np.zeros(len(rivals.cameras), np.float32)])
     [vector], [camera] = query
     of_query = np.concatenate([part @ vector for part in parts])
-    not_query = (of_query < site.same_person) | (cameras != camera)
     found = np.empty(len(candidates.cameras), np.float32)
     for start in range(0, len(found), AT_ONCE):
         block, own = (column[start : start + AT_ONCE] for column in candidates)
         near = np.flatnonzero(np.isin(cameras, [camera, *own], kind="table"))
         of_block = np.concatenate([block @ part.T for part in parts], axis=1)[:, near]
         in_own = cameras[near] == own[:, None]
-        # Further sightings of either person, in their own cameras, are no strangers.
-        strangers = not_query[near] & ((of_block < site.same_person) | ~in_own)
+        # Further sightings of either person, in their own cameras, are no strangers. They must
+        # be about as alike as the pair itself, or look-alikes would hide among them.
+        scores = block @ vector
+        same = scores - SLACK * site.spread * (own == camera)
+        same = same.clip(site.same_person, site.same_person + SURELY_SAME * site.spread)[:, None]
+        in_querys = cameras[near] == camera
+        strangers = ((of_query[near] < same) | ~in_querys) & ((of_block < same) | ~in_own)
         needed = np.maximum(
             _needed(site, of_query[near], strangers & in_own, weights[near]),
-            _needed(site, of_block, strangers & (cameras[near] == camera), weights[near]),
+            _needed(site, of_block, strangers & in_querys, weights[near]),
         )
-        found[start : start + AT_ONCE] = block @ vector - needed
+        found[start : start + AT_ONCE] = scores - needed
     return found
 
 
@@ -67,6 +73,7 @@ def _needed(site: Site, scores: Floats, strangers: NDArray[np.bool_], weights: F
     spread = np.sqrt((np.square(kept) @ weights + PRIOR * site.spread**2) / count - mean**2)
     rival = np.maximum(kept.max(axis=1), mean + 2 * spread)  # a few strangers may all be unlike
     needed: Floats = site.middle + np.maximum(
-        (mean + rival) / 2 + ABOVE_STRANGERS * spread, rival + ABOVE_RIVAL * spread
+        (mean + rival) / 2 + ABOVE_STRANGERS * spread + site.crowding,
+        rival + ABOVE_RIVAL * spread,
     )
     return needed

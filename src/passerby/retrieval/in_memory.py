@@ -23,7 +23,7 @@ class InMemory(Searchable):
     def learn(self, manifest: Manifest | None) -> Knowledge:
         sample = sample_rows([*rows_by_camera(self._cameras).values()]).tolist()
         rows = [row for row in sample if not self._flaw(row)]
-        return learn(self._vectors[rows], self.cameras(rows), sample, manifest)
+        return learn(self._vectors[rows], self.cameras(rows), sample, len(self._vectors), manifest)
 
     def nearest(self, probe: Floats, count: int) -> tuple[list[int], Floats]:
         rows = best(self._vectors @ probe, count)

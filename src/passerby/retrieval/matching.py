@@ -52,10 +52,15 @@ class Knowledge(NamedTuple):
 
 
 def learn(
-    vectors: Floats, cameras: Sequence[Camera], sampled: Sequence[int], manifest: Manifest | None
+    vectors: Floats,
+    cameras: Sequence[Camera],
+    sampled: Sequence[int],
+    total: int,
+    manifest: Manifest | None,
 ) -> Knowledge:
     """From those of the `sampled` sightings that show enough, and from their model."""
-    site = learn_site(vectors, cameras, manifest.calibration if manifest else None)
+    calibration, share = manifest.calibration if manifest else None, len(sampled) / max(total, 1)
+    site = learn_site(vectors, cameras, calibration, share)
     return Knowledge(site, set(sampled), pair_thresholds(manifest) if manifest else None)
 
 

@@ -18,7 +18,7 @@ from passerby.retrieval.site import Camera, Site
 BEYOND_DOUBT = 6.0, 8.0  # one camera's sightings join unjudged; people in one frame say where
 RESUMED = 3.5  # for a track that begins where another was lost, as few others could have
 WORTH_JUDGING = 2.0
-GROUP_ALLOWANCE = 1.8  # the most that large groups may fall short, as their means are steadier
+GROUP_ALLOWANCE = 1.0  # the most that large groups may fall short, as their means are steadier
 
 CANDIDATES, RIVALS = 4, 20  # of each group's nearest, in each round
 LONGEST_GAP = 5.0  # seconds that a track may have been lost for
@@ -58,13 +58,16 @@ def link_people(
         pairs = _confident(site, seen, ranked, groups, asked, across=False)
         before, groups = groups, _joined(groups, pairs, strangers, chains=False)
         asked = np.bincount(groups)[groups] > np.bincount(before)[before]
-    return _joined(groups, _confident(site, seen, ranked, groups, ~asked, across=True), strangers)
+    pairs = _confident(site, seen, ranked, groups, ~asked, across=True)
+    # A person takes one group from each camera, or chains of look-alikes would join crowds.
+    first = np.unique(groups, return_index=True)[1]
+    return _joined(groups, pairs, strangers, homes=seen.cameras[first])
 
 
 def _beyond_doubt(
     site: Site, seen: Seen, spans: Sequence[Span | None], strangers: list[Pair]
 ) -> Indices:
-    lowest, certain = (site.middle + level * site.spread for level in BEYOND_DOUBT)
+    lowest, certain = (site.middle + level * site.spread + site.crowding for level in BEYOND_DOUBT)
     if len(strangers) >= KNOWN_STRANGERS:
         highest = max(float(seen.vectors[a] @ seen.vectors[b]) for a, b in strangers)
         certain = min(max(highest, lowest), certain)
@@ -124,15 +127,23 @@ def _confident(
 
 
 def _joined(
-    groups: Indices, pairs: list[Pair], strangers: list[Pair], chains: bool = True
+    groups: Indices,
+    pairs: list[Pair],
+    strangers: list[Pair],
+    chains: bool = True,
+    homes: Indices | None = None,
 ) -> Indices:
-    """Join the groups of these pairs, but never strangers'. Without `chains`, two at most."""
+    """Join the groups of these pairs, but never strangers'. Without `chains`, two at most.
+
+    If each group has one of `homes`, no person takes two groups from the same.
+    """
     barred = {(groups[a], groups[b]) for pair in strangers for a, b in (pair, pair[::-1])}
     people = np.arange(groups.max() + 1)
     members = [[group] for group in people]
     for pair in pairs:
         a, b = people[groups[list(pair)]]
         allowed = a != b and (chains or len(members[a]) + len(members[b]) == 2)
+        allowed = allowed and (homes is None or {*homes[members[a]]}.isdisjoint(homes[members[b]]))
         if allowed and barred.isdisjoint(product(members[a], members[b])):
             people[members[b]] = a
             members[a] += members[b]

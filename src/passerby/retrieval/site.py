@@ -35,6 +35,12 @@ SAME_PERSON = 5.5  # deviations above strangers, from which one camera's sightin
 PAIRS_KEPT, PAIRED_CAMERAS = 0.85, 8  # the strongest share, among the largest cameras
 WITHIN_CAMERA = 0.3  # the weight of a person's variation in one camera, against that across two
 SPREAD_SAMPLE = 300
+# Where a model is at home, strangers' raw scores centre on 0, and its vectors are best left alone.
+# The ranking is corrected less as their middle falls below this. At WARD and PKU-Reid it is double.
+FOREIGN = 0.1
+# The more strangers there are, the higher the best of them scores. At WARD and PKU-Reid it rises by
+# this many deviations for each tenfold, and the other levels were set with about this many groups.
+CROWD_RISE, USUAL_CROWD = 1.5, 150
 
 Camera = str | None
 
@@ -64,10 +70,11 @@ class Site:
     means: Floats  # of each camera's raw vectors
     middle: float  # of strangers' scores within a camera, in the judging space
     spread: float
+    crowding: float  # what every level rises by, for the number of people
 
     @property
     def same_person(self) -> float:
-        return self.middle + SAME_PERSON * self.spread
+        return self.middle + SAME_PERSON * self.spread + self.crowding
 
     def number(self, cameras: Sequence[Camera], vectors: Floats) -> Indices:
         """The cameras' numbers. For one that is not known, that of the most similar camera."""
@@ -93,9 +100,9 @@ def rows_by_camera(cameras: Sequence[Camera]) -> dict[Camera, Indices]:
 
 
 def learn_site(
-    vectors: Floats, cameras: Sequence[Camera], calibration: Calibration | None
+    vectors: Floats, cameras: Sequence[Camera], calibration: Calibration | None, share: float = 1
 ) -> Site | None:
-    """Learn from a sample of a gallery's sightings, or return None if it shows too few people."""
+    """Learn from this `share` of a gallery's sightings. None if it shows too few people."""
     if not _enough_people(vectors, calibration.threshold if calibration else UNCALIBRATED):
         return None
     numbers = _numbered(cameras)
@@ -118,11 +125,16 @@ def learn_site(
     judging = shrinking(within, FLOOR)
     judged = judging(vectors)
     middle, spread = _strangers(judged, camera, weights)
-    varying = _variation(centred, judged, rows, weights, middle + SAME_PERSON * spread)
+    groups = [average_linkage(judged[own], middle + SAME_PERSON * spread) for own in rows]
     # A little of the whole spread stays, for a gallery in which nobody is seen twice.
-    ranking = shrinking(varying + within / np.float32(50), LEARNED_FLOOR)
+    varying = _variation(centred, judged, rows, groups, weights) + within / np.float32(50)
+    shift = max(_strangers(vectors, camera, weights)[0], FOREIGN / 10)
+    ranking = shrinking(varying, LEARNED_FLOOR + (FOREIGN / shift) ** 4)
+    crowding = CROWD_RISE * spread * np.log10(max(_crowd(groups, share) / USUAL_CROWD, 1))
     numbers.pop(None, None)  # a query without a camera may be from any
-    return Site(ranking, judging, judged, weights, camera, numbers, means, middle, spread)
+    return Site(
+        ranking, judging, judged, weights, camera, numbers, means, middle, spread, float(crowding)
+    )
 
 
 def _enough_people(vectors: Floats, threshold: float) -> bool:
@@ -162,13 +174,18 @@ def _strangers(vectors: Floats, cameras: Indices, weights: Floats) -> tuple[floa
     return float(middle), max(float(middle - low), vectors.shape[1] ** -0.5)
 
 
+def _crowd(grouped: list[Indices], share: float) -> float:
+    """Roughly, the people in a camera. Those seen once tell how many the sample has missed."""
+    sizes = [np.bincount(groups) for groups in grouped]
+    return max(len(own) + int(np.count_nonzero(own == 1)) * (1 / share - 1) for own in sizes)
+
+
 def _variation(
-    centred: Floats, judged: Floats, rows: list[Indices], weights: Floats, same_person: float
+    centred: Floats, judged: Floats, rows: list[Indices], grouped: list[Indices], weights: Floats
 ) -> Floats:
     """The covariance of one person's vectors: within a camera's groups, and between paired ones."""
     residuals, means, guides = centred.copy(), [], []
-    for own in rows:
-        groups = average_linkage(judged[own], same_person)
+    for own, groups in zip(rows, grouped, strict=True):
         means.append(group_means(centred[own], groups))
         guides.append(_unit(group_means(judged[own], groups)))
         residuals[own] -= means[-1][groups]
