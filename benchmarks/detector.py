@@ -63,7 +63,9 @@ def main(
         found, timed = {name: [] for name in eager}, []
         for frame in clip.open().numbered(range(1, int(clip.truth[:, 0].max()) + 1, every)):
             for name, detect in eager.items():
-                found[name].append((detect(frame.pixels), clip.boxes(frame.number)))
+                people = detect(frame.pixels)
+                counted = people[clip.counted(frame.number, people.xywh)]
+                found[name].append((counted, clip.boxes(frame.number)))
             timed += [frame.pixels] * (len(timed) < TIMED_FRAMES)
         jobs = {
             name: lambda d=detect, pictures=timed: [*ordered_map(d, pictures, usable_cores() + 1)]
