@@ -175,3 +175,13 @@ def test_what_is_erased_after_it_leaves_the_file(tmp_path, embedder):
         traces = [b"door", gallery.get(3)[0].thumbnail[700:760]]
         assert gallery.forget(camera="door") == 4
     assert not any(trace in path.read_bytes() for trace in traces)
+
+
+def test_a_scene_that_it_holds_as_one_crop_follows_a_move(tmp_path, site, embedder):
+    footage.picture_at(3).save(tmp_path / "a.jpg")
+    site.add(tmp_path / "a.jpg", pictures="crops")
+    format1.write(str(tmp_path / "old.gallery"), site, {}, last_id=1)
+    moved = (tmp_path / "a.jpg").rename(tmp_path / "b.jpg")
+    with Gallery(tmp_path / "old.gallery", embedder) as gallery:
+        assert (gallery.add(moved).unchanged, gallery.get(1)[0].source) == (1, str(moved))
+        assert (gallery.add(moved, pictures="scenes").replaced, len(gallery)) == (1, 2)

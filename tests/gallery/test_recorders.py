@@ -8,6 +8,7 @@ import sys
 import threading
 from datetime import UTC, datetime, timedelta
 
+import av
 import footage
 import pytest
 from cameras import PASSWORD, rtsp_server, wait_until  # noqa: F401
@@ -158,6 +159,8 @@ def test_no_error_shows_a_password(cli, tmp_path):
     for words in (["search", url, "--in", tmp_path], ["info", "g", url], ["index", url, tmp_path]):
         cli.error(*words)
         assert "hunter2" not in cli.err
+    for mistyped in (url.replace("://", ":/"), url.removeprefix("rtsp://")):
+        assert "hunter2" not in cli.error("index", tmp_path / "g", mistyped)
 
 
 def test_an_outage_stores_the_tracks_that_were_open(site, rtsp_server, monkeypatch):  # noqa: F811
@@ -177,3 +180,27 @@ def test_an_outage_stores_the_tracks_that_were_open(site, rtsp_server, monkeypat
     finally:
         stop.set()
         indexer.join()
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_an_erasure_holds_when_the_frames_are_put_in_another_container(site, tmp_path, codec):
+    site.add_video(video := short_clip(tmp_path / "a.mp4", 1, codec=codec))
+    site.forget(1)
+    with av.open(video) as source, av.open(tmp_path / "a.ts", "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = stream
+            copy.mux(packet)
+    assert (site.add_video(tmp_path / "a.ts").erased, len(site)) == (1, 0)
+    assert site.add_video(short_clip(tmp_path / "b.ts", 2, codec=codec)).added == 1
+
+
+def test_a_folder_of_frames_stays_footage_without_its_rate(site, tmp_path):
+    (frames := tmp_path / "frames").mkdir()
+    for number in range(1, 9):
+        footage.picture_at(number).save(frames / f"{number}.png")
+    assert site.add_video(frames, fps=5).added == 2
+    site.forget(1)
+    assert (site.add(frames).erased, len(site)) == (1, 1)
+    site.add(frames / "1.png", pictures="crops")
+    assert len(site) == 2

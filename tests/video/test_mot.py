@@ -208,3 +208,16 @@ def test_mot_text_for_stretched_video_is_in_the_stored_pixels(cli, tmp_path, cli
     [person] = cli.json("link", tmp_path / "g", "--mot", tmp_path)
     assert person["sightings"][0]["box"] == [15, 42, 96, 128]
     assert (tmp_path / "wide.tracks.txt").read_text().startswith("1,1,11.0,43.0,64.0,128.0,")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,499,158,31,75,0.9\n2,497,158,31,75,0.8\n", "boxes of one pixel"),
+        ("frame,xmin,ymin,xmax,ymax,object_type\n1,10,10,90,50,car\n", "no (people|person)"),
+    ],
+)
+def test_a_missing_id_column_and_things_are_not_taken_for_people(tmp_path, text, message):
+    (tmp_path / "d.txt").write_text(text)
+    with pytest.raises(PasserbyError, match=message):
+        MotFile(tmp_path / "d.txt")

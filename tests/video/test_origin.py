@@ -23,6 +23,8 @@ def read(path, zone=ZONE, **options):
     [
         ("rec/door/20270104_090000.mp4", "door", NINE),
         ("rec/door_2027-01-04_09-00-00.mp4", "door", NINE),
+        ("door/MDAlarm_20270104-090000.jpg", "door", NINE),
+        ("door/2027年01月04日09时00分00秒.jpg", "door", NINE),
         ("rec/ch01_20270104090000.mp4", "ch01", NINE),
         ("rec/2027-01-04/09/door/00.00.mp4", "door", NINE),  # Frigate
         ("rec/2027-01/04/09/back_yard/12.34.mp4", "back_yard", "2027-01-04 09:12:34"),

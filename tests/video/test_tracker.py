@@ -1,8 +1,9 @@
 import footage
 import numpy as np
 import pytest
+import torch
 
-from passerby import PasserbyError, Tracker
+from passerby import Detections, PasserbyError, Tracker
 from passerby.video import tracker as module
 
 
@@ -60,6 +61,8 @@ def test_an_empty_box_leaves_the_others_aligned(embedder):
     assert np.array_equal(vectors[[0, 2]], embedder.embed(crops))
     assert np.array_equal(vectors[[0, 2]], embedder.embed([c[..., ::-1] for c in crops], bgr=True))
     assert not vectors[1].any()
+    for given in (Detections(xyxy, np.ones(3)), torch.tensor(xyxy * 1.0, requires_grad=True)):
+        assert np.array_equal(embedder.embed(frame, xyxy=given), vectors)
     assert embedder.embed(frame, xyxy=[]).shape == (0, embedder.dimensions)
 
 
@@ -70,6 +73,8 @@ def test_mistakes_are_named(embedder):
         ([], 4, "order of time"),
         ([[200, 40, 64, 128]], 6, "not a width"),
         ([[1, 2, 3]], 6, "N×4"),
+        ([[0.1, 0.2, 0.3, 0.9]], 6, "fractions"),
+        ([], "noon", "give a number"),
         ([[1, 2, 3, np.nan]], 6, "finite"),
     ]:
         with pytest.raises(PasserbyError, match=message):

@@ -92,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(message: str, arguments: Sequence[str] | None, status: int = 1) -> int:
     """A URL in the wrong place is quoted by errors that know nothing of its password."""
     for word in sys.argv if arguments is None else arguments:
-        for rest in re.findall(r"://(.*[@=].*)", word, re.S):
+        for rest in re.findall(r":/*(.*@.*|(?<=//).*=.*)", word, re.S):
             for quoted in (rest, repr(rest)[1:-1], str(PurePath(rest))):
                 message = message.replace(quoted, "...")
     print(f"passerby: {printable(message)}", file=sys.stderr)

@@ -1,5 +1,8 @@
 """The command that adds pictures and footage to a gallery."""
 
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -71,8 +74,6 @@ def index(
     replace
         Let a video's new tracks take the place of stored ones that cover more.
     """
-    from contextlib import ExitStack, nullcontext
-
     from passerby.core.addresses import is_url
     from passerby.core.stopping import Stop, stop_on_signals
     from passerby.gallery import indexing
@@ -90,7 +91,7 @@ def index(
             raise PasserbyError("Give --detector or --detections, not both.")
         named = Detector(detector)
     endless, tally = watch or len(files) < len(inputs), _Tally()
-    with ExitStack() as stack:
+    with _resumable(), ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals() if endless else nullcontext(Stop()))
         cameras = indexing.connect(inputs, stop, not no_verify, stack)
         opened = stack.enter_context(open_gallery(gallery, model, create=True))
@@ -103,6 +104,15 @@ def index(
                     _check_some_read(report, sum(len([*f.pictures, *f.footage]) for f in files))
                 tally.add(report, keep=not watch)
         tally.show(len(opened), json)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.info("Stopped. What was stored is kept, and the same command continues from there.")
+        raise
 
 
 class _Tally:
@@ -140,7 +150,12 @@ def _check_some_read(report: "Indexed", files: int) -> None:
 
 
 def _note(report: "Indexed") -> None:
-    _note_some([f"{path}: {said}." for path, said in report.inferred.items()])
+    alike: dict[str, list[str]] = {}  # one line for each camera
+    for path, said in report.inferred.items():
+        alike.setdefault(re.sub(r"starts at [^,]*", "", said), []).append(path)
+    for first, *others in alike.values():
+        more = f" Likewise for {len(others):,} more." if others else ""
+        log.info(printable(f"{first}: {report.inferred[first]}.{more}"))
     for source, cause in report.unreadable.items():
         log.warning(printable(f"Skipped {source}: {cause}."))
     for source, cause in report.damaged.items():

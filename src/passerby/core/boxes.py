@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from passerby.core.arrays import as_array
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels, Size
 
@@ -74,15 +75,19 @@ def suppress_duplicates(found: Detections) -> Detections:
 
 
 def as_xywh(xyxy: ArrayLike) -> Array:
-    """A caller's corners, checked. One box may come without its row."""
+    """A caller's corners, checked. They may come as `Detections`, or as one box without its row."""
     try:
-        corners = np.array(xyxy, float, ndmin=2)
+        corners = np.array(as_array(getattr(xyxy, "xyxy", xyxy)), float, ndmin=2)
     except (TypeError, ValueError, RuntimeError):
         corners = np.full(1, np.nan)
     if not corners.size:
         return np.empty((0, 4))
     if corners.shape[1:] != (4,) or not (np.abs(corners) < 1e9).all():
-        raise PasserbyError("xyxy must be N×4 finite numbers: left, top, right and bottom.")
+        raise PasserbyError(
+            f"xyxy must be N×4 finite numbers, the corners. Its shape is {corners.shape}."
+        )
+    if corners.max() < 2 and corners.min() > -1 and (corners % 1).any():
+        raise PasserbyError("xyxy holds fractions of the frame: give the boxes in pixels.")
     boxes = Detections(corners, np.ones(len(corners))).xywh
     if (boxes[:, 2:] < 0).any():
         raise PasserbyError(

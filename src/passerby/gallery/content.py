@@ -80,7 +80,7 @@ def read_parts(secret: bytes, kind: Kind, path: str) -> Parts:
 
 
 def _footage_parts(path: Path) -> Iterator[bytes]:
-    from passerby.video.container import open_video, packets  # PyAV is slow to import
+    from passerby.video.container import coded_pictures, open_video  # PyAV is slow to import
 
     if path.is_dir():
         for file in frame_files(path):
@@ -90,7 +90,7 @@ def _footage_parts(path: Path) -> Iterator[bytes]:
         yield _file_part(str(path))
     else:
         with open_video(path) as stream:
-            yield from map(bytes, packets(stream))
+            yield from coded_pictures(stream)
 
 
 def _file_part(path: str) -> bytes:

@@ -58,6 +58,7 @@ class Diverted(NamedTuple):
     path: str
     is_scene: bool
     earlier: Source | None  # how it is stored, if it was read in the other way
+    fps: float | None = None  # if it is the first frame of a folder that is stored as footage
 
 
 Divert = Callable[[Diverted], None]
@@ -152,6 +153,10 @@ def _diverted(sources: Sources, job: Job, options: Options) -> Diverted | None:
             )
         return None
     as_crop, as_scene = None, sources.of_other_kind(file)
+    if as_scene and as_scene.tracked and as_scene.tracked.fps:
+        if options.pictures == "auto" and is_scene(Path(file.path)):
+            return Diverted(file.path, True, None, as_scene.tracked.fps)
+        as_scene = None
     if file.parts or sources.seen(file):
         source, _ = sources.identify(file, lambda source: Relation.OTHER)
         as_crop = source if source.id else None
@@ -159,7 +164,9 @@ def _diverted(sources: Sources, job: Job, options: Options) -> Diverted | None:
         return Diverted(file.path, True, as_crop)
     if options.pictures == "crops":
         return Diverted(file.path, False, as_scene) if as_scene else None
-    is_whole = not as_crop and (as_scene or is_scene(Path(file.path)))
+    is_whole = not (as_crop or sources.may_be_format1(file)) and (
+        as_scene or is_scene(Path(file.path))
+    )
     return Diverted(file.path, True, None) if is_whole else None
 
 

@@ -26,14 +26,21 @@ def index_pictures(
 ) -> Indexed:
     diverted: list[Diverted] = []
     report = index_crops(transactions, images, total, options, diverted.append)
-    for path, is_scene, earlier in track(diverted, "Detecting", len(diverted)):
+    if not diverted:
+        return report
+    from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
+
+    # Frames that are stored as footage stay footage, or their people would be added again.
+    folders = {Path(one.path).parent: one.fps for one in diverted if one.fps}
+    for folder, fps in folders.items():
+        report += index_video(transactions, folder, detector, fps, options)
+    diverted = [one for one in diverted if Path(one.path).parent not in folders]
+    for path, is_scene, earlier, _ in track(diverted, "Detecting", len(diverted)):
         if earlier and earlier.erased and not options.restore:
             report.erased += len(earlier.erased)
             continue
         given = _carried_over(earlier, options)
         if is_scene:
-            from passerby.gallery.videos import index_video  # PyAV and SciPy are slow to import
-
             done = index_video(transactions, Path(path), detector, None, given)
         else:
             done = index_crops(transactions, [path], 1, given)

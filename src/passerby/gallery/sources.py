@@ -77,9 +77,17 @@ class Sources:
         return found[0] if found else None
 
     def of_other_kind(self, file: File) -> Source | None:
-        """The same file, if a picture was stored as a scene and is now met as a crop."""
+        """Footage that this picture is, or begins: a scene, or a folder of frames."""
         found = map(self._other_kind.get, self._lookups(file)[:2] if self._other_kind else ())
         return next(filter(None, found), None)
+
+    def may_be_format1(self, file: File) -> bool:
+        """Whether a source without a hash has this file's size, and its name or its time."""
+        found = (
+            source for key in self._format1_lookups(file) for source in self._by_key.get(key, [])
+        )
+        stamps = (s.names.files[s.names.path] for s in found if s.names and not s.content)
+        return any(stamp and file.stamp and stamp[0] == file.stamp[0] for stamp in stamps)
 
     def identify(self, file: File, recognise: Recogniser) -> tuple[Source, Relation]:
         """A source that is new has no id yet, and its relation is OTHER."""

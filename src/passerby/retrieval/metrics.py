@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from passerby.core.arrays import as_array
 from passerby.core.errors import PasserbyError
 from passerby.retrieval.in_memory import InMemory
 from passerby.retrieval.shortlist import check_expand
-from passerby.retrieval.similarity import Floats, Indices, as_array, similarity_rows, unit_vectors
+from passerby.retrieval.similarity import Floats, Indices, similarity_rows, unit_vectors
 
 AveragePrecision = Literal["step", "trapezoid"]
 

@@ -1,11 +1,11 @@
 """Cosine similarities a block of queries at a time, and the top k of them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from passerby.core.arrays import as_array
 from passerby.core.errors import PasserbyError
 
 Floats = NDArray[np.float32]
@@ -13,17 +13,6 @@ Indices = NDArray[np.intp]
 
 BLOCK_VALUES = 2**24  # 64 MB of float32
 FEWEST_ROWS = 64  # below this a matrix product is bound by memory, not arithmetic
-
-
-def as_array(values: Any) -> NDArray[Any]:
-    """Also for PyTorch tensors, or lists of them, of any type and device and with gradients."""
-    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
-        return np.asarray([*map(as_array, values)])
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bf16
-            values = values.float()
-    return np.asarray(values)
 
 
 def unit_vectors(vectors: ArrayLike, name: str = "vectors") -> Floats:

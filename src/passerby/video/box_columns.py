@@ -46,6 +46,11 @@ def people_in(table: Table, labels: Path | None) -> People:
     boxes = np.column_stack([table.column(columns[name]) for name in form or MOT[2:]])
     if np.abs(boxes).max() < 2:
         raise PasserbyError(f"{table.name} has fractions of the frame: give its boxes in pixels.")
+    if form != CORNERS and 0 < np.median(boxes[:, 2:], axis=0).min() < 2:
+        raise PasserbyError(
+            f"{table.name} has boxes of one pixel, so its columns are not {FIELDS}: "
+            "name them in a header."
+        )
     if form == CORNERS:  # not MOT's, so pixels count from 0 as detectors count them
         boxes = np.hstack([boxes[:, :2] + 1, boxes[:, 2:] - boxes[:, :2]])
     elif form == CENTRES:
@@ -140,6 +145,8 @@ def _are_people(
     table: Table, columns: dict[str, int], kept: NDArray[np.bool_], labels: Path | None
 ) -> NDArray[np.bool_]:
     indexes = [columns[name] for name in ("class name", "class") if name in columns]
+    # Under any title, a column with words such as "car" holds classes.
+    indexes += [i for i, words in table.words.items() if THINGS & {*map(str.lower, words)}]
     names: dict[int, str] = {}
     if worded := [index for index in indexes if index in table.words]:
         classes = np.full(len(kept), NO_CLASS)

@@ -1,7 +1,7 @@
 """Opening a video file, and what its header says of its frames' times."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice, pairwise
 from pathlib import Path
@@ -18,6 +18,12 @@ Packet: TypeAlias = "av.Packet[Any]"
 RAW = ("h264", "hevc", "mpegvideo", "m4v", "mjpeg", "jpeg_pipe")  # streams with no timestamps
 # Plain containers only: a playlist could make FFmpeg open other files or hosts.
 CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf,flv,ogg,yuv4mpegpipe,dhav," + ",".join(RAW)
+START_CODE = b"\0\0\1"
+# Where MP4's setup gives the width of a NAL unit's length, and which first bytes mean a slice.
+SLICES: dict[str, tuple[int, Callable[[int], bool]]] = {
+    "h264": (4, lambda first: 1 <= first % 32 <= 5),
+    "hevc": (21, lambda first: first < 64),
+}
 PIXEL_LIMIT = {"max_pixels": str(MAX_PIXELS)}  # for probing, and for the decoder
 DECODING_TIMES = ("avi", "asf")  # these store no presentation times
 REORDERING = 16  # no codec moves a frame further than this
@@ -125,3 +131,24 @@ def format_1_duration(stream: av.VideoStream) -> float:
 def _tagged_duration(stream: av.VideoStream) -> float:
     match = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3]) if match else 0
+
+
+def coded_pictures(stream: av.VideoStream) -> Iterator[bytes]:
+    """Each packet as it is in any container. H.264 and HEVC are wrapped in two different ways."""
+    codec, setup = stream.codec_context.name, stream.codec_context.extradata or b"\0"
+    if codec not in SLICES:
+        yield from map(bytes, packets(stream))
+        return
+    length_at, is_slice = SLICES[codec]
+    width = setup[length_at] % 4 + 1 if setup[0] == 1 and len(setup) > length_at else 0
+    for packet in map(bytes, packets(stream)):
+        units = _prefixed(packet, width) if width else packet.split(START_CODE)[1:]
+        if picture := b"".join(unit.rstrip(b"\0") for unit in units if unit and is_slice(unit[0])):
+            yield picture
+
+
+def _prefixed(packet: bytes, width: int) -> Iterator[bytes]:
+    end = 0
+    while (start := end + width) < len(packet):
+        end = start + int.from_bytes(packet[end:start])
+        yield packet[start:end]

@@ -11,6 +11,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from passerby.core.arrays import as_array
 from passerby.core.boxes import Detections, as_xywh
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
@@ -80,9 +81,9 @@ class _Callable:
     def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
         for frame in sampled(frames):
             found = self._detector(frame.pixels.copy())  # it may draw on what it gets
-            boxes = as_xywh(getattr(found, "xyxy", found))
+            boxes = as_xywh(found)
             given = getattr(found, "confidence", None)
-            confidence = np.ones(len(boxes)) if given is None else np.array(given, float)
+            confidence = np.ones(len(boxes)) if given is None else as_array(given).astype(float)
             if confidence.shape != (len(boxes),) or not (confidence >= 0).all():
                 raise PasserbyError("A detector must give one confidence from 0 for each box.")
             yield frame, Detections.from_xywh(boxes, confidence)

@@ -22,7 +22,7 @@ LONGEST_NAME = 200
 # Words for the file or for why it was recorded. They are no part of a camera's name.
 _FILE_WORD = re.compile(
     r"\d*(?:(?:clip|video|vid|movie|mov|record(?:ing)?|capture|export|segment|seg|chunk|part|file"
-    r"|snap(?:shot)?|image|img|picture|pic|photo|frame|event|alarm|alert|output|sample)s?"
+    r"|snap(?:shot)?|image|img|picture|pic|photo|frame|event|(?:md|sd|io)?alarm|alert|output|sample)s?"
     r"|rec(?:[ms][0-9a-f]{2})?|mp4(?:record)?|dav|jpe?g|mkv|avi|h26[45]|media|footage|dcim|gopro"
     r"|pxl|mvi|dsc|motion|detection|timing|continuous|normal|manual|copy"
     r"|(?:recent|saved|sentry)clips|(?:mon|tues|wednes|thurs|fri|satur|sun)day|[nep]f"
@@ -76,7 +76,8 @@ def infer_origin(path: StrPath, zone: tzinfo | None = None, near: float | None =
     """
     real = Path(os.path.realpath(path))
     name = real.stem if real.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES else real.name
-    folders = path_times.join_date_folders(real.parts[1:-1])
+    name, *above = (_without_units(part) for part in (name, *real.parts[1:-1]))
+    folders = path_times.join_date_folders(above)
     stamp = path_times.name_stamp(name)
     if not (stamp or is_video(real)) and (crop := parse_name(real)) and crop.camera:
         return Origin(crop.camera, "its name", None, "")
@@ -87,6 +88,12 @@ def infer_origin(path: StrPath, zone: tzinfo | None = None, near: float | None =
         start, phrase = path_times.as_timestamp(stamp.moment, zone, near)
         return origin._replace(start=start, start_from=stamp.source + phrase)
     return origin
+
+
+def _without_units(text: str) -> str:
+    """Chinese, Japanese and Korean put a character for the unit after each part of a time."""
+    text = re.sub(r"(\d{4})[年년] ?(\d\d)[月월] ?(\d\d)[日일] ?", r"\1-\2-\3_", text)
+    return re.sub(r"(\d\d)[时時시] ?(\d\d)[分분] ?(\d\d)[秒초]", r"\1-\2-\3", text)
 
 
 def _camera(folders: Sequence[str], name: str, stamp: path_times.Stamp | None) -> tuple[str, str]:

@@ -57,6 +57,8 @@ class Tracker:
         Returns:
             An id from 1 for each box, in order, or -1 for a box that holds nothing of the frame.
         """
+        if not hasattr(seconds, "__float__"):
+            raise PasserbyError(f"seconds is {seconds!r}: give a number, such as time.time().")
         if not (math.isfinite(seconds) and seconds >= self._seconds):
             raise PasserbyError(
                 f"seconds is {seconds}, after {self._seconds}: give the frames in order of time, "
