@@ -10,7 +10,7 @@ from typing import IO
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from PIL import Image
 
 from passerby.core.errors import PasserbyError
@@ -142,7 +142,7 @@ def _encode(
     """Yields after each frame."""
     with av.open(target, "w", "mp4", options=muxing | {"flush_packets": "1"}) as container:
         stream = container.add_stream("libx264", 25, options=encoding)
-        encoder, stamp, before = stream.codec_context, 0, None
+        encoder, converter, stamp, before = stream.codec_context, VideoReformatter(), 0, None
         for seconds, picture in pictures:
             if before is None:
                 encoder.width, encoder.height = picture.size
@@ -151,8 +151,11 @@ def _encode(
                 encoder.color_range, encoder.max_b_frames = ColorRange.MPEG, 0
             else:
                 stamp += max(round(min(seconds - before, LONGEST_PAUSE) / TICK), 1)
-            frame = av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24").reformat(
-                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+            frame = converter.reformat(
+                av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24"),
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
             )
             frame.pts, frame.time_base, before = stamp, TICK, seconds
             container.mux(stream.encode(frame))

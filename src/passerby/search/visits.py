@@ -9,6 +9,7 @@ from passerby.gallery.records import Sighting
 from passerby.visualisation.lanes import Timeline, lay_out
 
 CANDIDATES = 50  # fixed, so that suggestions do not depend on how many matches someone lists
+NEAREST = 15  # these may link though they are not even possible matches; linking is the slow part
 
 
 class Visits(NamedTuple):
@@ -65,10 +66,11 @@ def _suggested(
     rejected: list[Sighting],
 ) -> list[Sighting]:
     own, others = [s.id for s in confirmed], [s.id for s in rejected]
+    found = gallery.search(images or None, CANDIDATES, sighting=own, reject=others)
     matches = [
         match
-        for match in gallery.search(images or None, CANDIDATES, sighting=own, reject=others)
-        if not match.doubt
+        for rank, match in enumerate(found)
+        if not match.doubt and (rank < NEAREST or match.confident or match.possible)
     ]
     sure = {*own, *(match.id for match in matches if match.confident)}
     groups = gallery.link([*own, *(match.id for match in matches)]) if sure else []

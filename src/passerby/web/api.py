@@ -25,7 +25,7 @@ STATIC = Path(__file__).with_name("static")
 # Types are stated, as Python takes its guesses from the Windows registry, which often calls
 # scripts text/plain. A browser then refuses to run them.
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
-STATUSES = {StorageError: 503, UnknownPersonError: 404}
+STATUSES: dict[type, int] = {StorageError: 503, UnknownPersonError: 404}
 
 
 def make_app(gallery: Gallery, token: str | None) -> Guard:

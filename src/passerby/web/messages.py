@@ -110,7 +110,9 @@ def _answer(name: str, record: type, **more: Any) -> Any:
 
 
 if TYPE_CHECKING:
-    Sighting = Suggestion = Match = dict[str, Any]
+    Sighting = dict[str, Any]
+    Suggestion = dict[str, Any]
+    Match = dict[str, Any]
 else:
     Sighting = _answer("Sighting", records.Sighting)
     Suggestion = _answer("Suggestion", records.Match)

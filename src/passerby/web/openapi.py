@@ -41,7 +41,7 @@ def describe(operations: Sequence[Operation]) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for operation, hint in zip(operations, hints, strict=True):
         answer = content.get(hint["return"], {operation.media_type: {}})
-        described = {
+        described: dict[str, Any] = {
             "operationId": operation.handler.__name__,
             "summary": operation.handler.__doc__,
             "parameters": [ONLY_THIS_GALLERY, *[SIGHTING_ID] * ("id" in hint)],

@@ -35,10 +35,11 @@ export function lay(target, [left, top, width, height], picture) {
   return target;
 }
 
-// Replaces what is inside, and gives the focus back to the element with the same id.
+// Replaces what is inside, leaving alone what stays, and gives the focus back to the element with the same id.
 export function refill(container, children, fallback) {
   const focused = container.contains(document.activeElement) && document.activeElement.id;
-  container.replaceChildren(...children);
+  for (const child of [...container.children]) if (!children.includes(child)) child.remove();
+  children.forEach((child, index) => container.children[index] === child || container.insertBefore(child, container.children[index] ?? null));
   if (focused) (document.getElementById(focused) ?? fallback)?.focus({ preventScroll: true });
 }
 

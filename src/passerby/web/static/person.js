@@ -6,10 +6,20 @@ import { ask, checkbox, erasePerson, removePerson } from "./questions.js";
 import * as store from "./store.js";
 import { view } from "./viewer.js";
 
-function row(sighting, number, ...actions) {
-  const where = element("span", { className: "where" }, number && element("b", { className: "number" }, number), place(sighting));
+function row(sighting, ...actions) {
+  const where = element("span", { className: "where" }, place(sighting));
   const facts = element("div", { className: "facts" }, where, quiet(day(sighting.time)), quiet(span(sighting)));
   return element("li", { className: "visit" }, viewButton(sighting, "visit"), facts, ...actions);
+}
+
+// A row that has not changed is kept, so a mark costs little however many visits there are.
+function showRows(list, sightings, actions) {
+  const shown = new Map([...list.children].map((item) => [item.key, item]));
+  const item = (sighting) => {
+    const key = JSON.stringify([sighting.id, sighting.camera, sighting.time, sighting.end, sighting.frame]);
+    return shown.get(key) ?? Object.assign(row(sighting, ...actions(sighting)), { key });
+  };
+  refill(list, sightings.map(item), $("aside"));
 }
 
 const undo = ({ id }) => button({ id: `undo-${id}`, className: "plain", ariaLabel: `Undo the mark on sighting ${id}`, onclick: () => store.mark(id, null) }, "Undo");
@@ -33,11 +43,10 @@ function timeline({ timeline, confirmed, suggested }) {
 
 store.watch(["visits"], ({ visits }) => {
   const { confirmed, suggested, rejected } = visits;
-  const fill = (name, children) => refill($(name), children, $("#name"));
-  fill("#timeline", timeline(visits));
-  fill("#confirmed", confirmed.map((sighting, index) => row(sighting, `${index + 1}`, undo(sighting))));
-  fill("#suggested", suggested.map((sighting) => row(sighting, "", ...markButtons(sighting, "suggested-"))));
-  fill("#rejected", rejected.map((sighting) => row(sighting, "", undo(sighting))));
+  refill($("#timeline"), timeline(visits), $("aside"));
+  showRows($("#confirmed"), confirmed, (sighting) => [undo(sighting)]);
+  showRows($("#suggested"), suggested, (sighting) => markButtons(sighting, "suggested-"));
+  showRows($("#rejected"), rejected, (sighting) => [undo(sighting)]);
   $("#no-visits").hidden = confirmed.length > 0;
   $("#suggestions").hidden = !suggested.length;
   $("#rejections").hidden = !rejected.length;
@@ -45,12 +54,12 @@ store.watch(["visits"], ({ visits }) => {
   $("#report").disabled = !confirmed.length;
 });
 
-store.watch(["person", "pictures", "marks", "visits"], ({ person, pictures, marks, visits, gallery }) => {
+store.watch(["person", "pictures", "visits"], ({ person, pictures, marks, visits, gallery }) => {
   $("#nobody").hidden = Boolean(pictures.length || marks.size || person.name);
   $("#person").hidden = !$("#nobody").hidden;
   const stored = visits.confirmed.find(({ thumbnail }) => thumbnail)?.thumbnail;
   const portrait = pictures.length ? pictureUrl(pictures[0], "png") : stored && pictureUrl(stored);
-  Object.assign($("#portrait"), { hidden: !portrait, src: portrait ?? "data:," });
+  if ($("#portrait").src !== portrait) Object.assign($("#portrait"), { hidden: !portrait, src: portrait ?? "data:," });
   $("#saved").textContent = store.isSaved() ? "Saved" : "Saved from your first mark";
   if (gallery?.read_only) $("#saved").textContent = "The gallery is read-only: marks are not saved";
   Object.assign($("#to-visits"), { hidden: !visits.confirmed.length, textContent: `${plural(visits.confirmed.length, "visit")} and report` });

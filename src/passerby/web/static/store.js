@@ -56,7 +56,7 @@ const who = () => ({
 
 function setPerson({ id, name }) {
   sessionStorage.person = `${state.gallery.id} ${id}`; // no name, which must not outlive an erasure
-  set({ person: { id, name } });
+  if (id !== state.person.id || name !== state.person.name) set({ person: { id, name } });
 }
 
 function leavePerson() {

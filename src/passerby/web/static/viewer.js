@@ -10,6 +10,13 @@ const dialog = $("#viewer");
 const once = (target, name) => new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
 let shown = new AbortController();
 
+const frameOf = async ({ id }, signal) => (await call(`sightings/${id}/frame`, undefined, { signal })).blob();
+
+// These need the source.
+function offer(isThere) {
+  $("#save-clip").disabled = $("#pick-here").disabled = !isThere;
+}
+
 function tell(text, isError = false) {
   Object.assign($("#viewer-note"), { textContent: text, className: isError ? "error" : "quiet" });
 }
@@ -21,6 +28,7 @@ async function play({ id }, signal) {
   const source = new MediaSource();
   const video = element("video", { src: URL.createObjectURL(source), controls: true, autoplay: true, muted: true, playsInline: true });
   $("#screen").replaceChildren(video);
+  offer(true);
   await once(source, "sourceopen");
   URL.revokeObjectURL(video.src);
   const buffer = source.addSourceBuffer(MP4);
@@ -33,8 +41,8 @@ async function play({ id }, signal) {
   source.endOfStream();
 }
 
-async function showStill(sighting, frame) {
-  const picture = await createImageBitmap(frame);
+async function showStill(sighting, signal) {
+  const picture = await createImageBitmap(await frameOf(sighting, signal));
   const canvas = element("canvas", { width: picture.width, height: picture.height });
   canvas.getContext("2d").drawImage(picture, 0, 0);
   const box = sighting.box && lay(element("div", { className: "box chosen" }), sighting.box, picture);
@@ -63,26 +71,22 @@ export async function view(sighting) {
   $("#screen").replaceChildren();
   $("#clip-blur").checked = true;
   $("#save-clip").hidden = $("#clip-blurring").hidden = !isVideo(sighting);
-  $("#save-clip").disabled = $("#pick-here").disabled = true;
+  offer(false);
   tell("");
   dialog.showModal();
-  const playing = isVideo(sighting) && play(sighting, signal).catch((error) => error);
-  try {
-    const frame = await (await call(`sightings/${sighting.id}/frame`, undefined, { signal })).blob();
-    $("#save-clip").disabled = $("#pick-here").disabled = false;
-    $("#save-clip").onclick = () => saveClip(sighting, signal);
-    $("#pick-here").onclick = () => (dialog.close(), showPicture(frame).catch(store.fail));
-    const failure = await playing;
-    if (isVideo(sighting) && !failure) return;
-    const still = await showStill(sighting, frame);
-    if (signal.aborted) return;
-    $("#screen").replaceChildren(still);
-    if (failure) tell(failure.message, true);
-  } catch (error) {
-    if (signal.aborted) return;
-    $("#screen").replaceChildren(thumbnail(sighting));
-    tell(error.message, true);
-  }
+  $("#save-clip").onclick = () => saveClip(sighting, signal);
+  $("#pick-here").onclick = () => {
+    dialog.close();
+    frameOf(sighting).then(showPicture).catch(store.fail);
+  };
+  const failure = isVideo(sighting) && (await play(sighting, signal).catch((error) => error));
+  if (isVideo(sighting) && !failure) return;
+  const still = await showStill(sighting, signal).catch((error) => error);
+  if (signal.aborted) return;
+  const isGone = still instanceof Error;
+  $("#screen").replaceChildren(isGone ? thumbnail(sighting) : still);
+  offer(!isGone);
+  if (isGone || failure) tell((isGone ? still : failure).message, true);
 }
 
 dialog.onclose = () => {
