@@ -70,6 +70,7 @@ store.watch(["person", "pictures", "visits"], ({ person, pictures, marks, visits
 let typing = false;
 store.watch(["person"], ({ person }) => typing || ($("#name").value = person.name));
 $("#name").oninput = () => (typing = true);
+$("#name").onblur = () => (typing = false);
 $("#name").onchange = ({ target }) => {
   typing = false;
   store.rename(target.value.trim());
