@@ -15,6 +15,7 @@ from PIL import Image
 
 from passerby.core.boxes import cut
 from passerby.datasets.drawn import draw_crop
+from passerby.search import clips
 from passerby.search.clips import played
 from passerby.search.sheets import _tile
 from passerby.video import video_file
@@ -62,6 +63,14 @@ def test_a_clip_boxes_one_person_and_blurs_another_who_was_erased(cli, site, doo
     assert "--overwrite" in cli.error(*command)
     cli(*command, "--no-blur", "--overwrite")
     assert detail_kept(decoded(tmp_path / "a.mp4")[0][1], 46, 3) > 0.5
+
+
+def test_someone_found_in_one_frame_is_blurred_just_before_and_after(site, door, monkeypatch):
+    found = iter([[footage.boxes_at(n)[3]] if n == 56 else [] for n in range(46, 71)])
+    monkeypatch.setattr(clips, "people_finder", lambda: lambda pixels: next(found))
+    monkeypatch.setattr(clips, "usable_cores", lambda: 1)  # so that frames are looked at in order
+    frames = enumerate(decoded(io.BytesIO(clips.clip_bytes(site, 4))), start=46)
+    assert [n for n, (_, pixels) in frames if detail_kept(pixels, n, 3) < 0.3] == [*range(54, 59)]
 
 
 def test_playback_starts_before_the_rest_is_made(site, door):
@@ -156,6 +165,21 @@ def test_a_report_uses_stored_pictures_where_the_source_is_gone(cli, site, door,
     for words in ("has moved or changed", "was a live stream"):
         assert words in html
         assert words in cli.err
+
+
+@pytest.mark.parametrize("thumbnails", [True, False])
+def test_a_scene_indexed_as_a_crop_gives_no_bystander_away(cli, site, tmp_path, thumbnails):
+    files = [tmp_path / name for name in ("two.png", "one.png", "crop.png")]
+    made = footage.picture_at(3), footage.picture_at(42), draw_crop(1)
+    for minute, (picture, file) in enumerate(zip(made, files, strict=True)):
+        picture.save(file)
+        site.add(file, pictures="crops", thumbnails=thumbnails, time=f"2027-01-04T09:0{minute}Z")
+    cli("report", site.name, "--sighting", 1, 2, 3, "--out", out := tmp_path / "a.html")
+    two, one, crop = pictures(html := out.read_text("utf-8"))
+    assert max(detail_kept(two, 3, person) for person in footage.boxes_at(3)) < 0.05
+    assert detail_kept(one, 42, 3) > 0.5
+    assert crop.size == ((64, 128) if thumbnails else made[2].size)
+    assert html.count("so all are blurred") == cli.err.count("--pictures scenes") == 1
 
 
 def test_a_whole_scene_is_not_searched_as_one_person(cli, site, door, tmp_path):

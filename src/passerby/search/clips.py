@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from numpy.typing import NDArray
 from PIL import Image
 
 from passerby.core.errors import PasserbyError
@@ -26,7 +28,7 @@ from passerby.video.frame import Frame
 from passerby.visualisation.blurring import Box, single_out
 
 BLUR_THRESHOLD = 0.1  # a bush that is blurred costs nothing, and a face that is missed does
-HELD_FRAMES = 3  # a box stays blurred this long, in case the detector misses a frame
+HELD_FRAMES = 2  # a box is also blurred this long before and after, as the detector misses frames
 PLAYED_PIXELS = 1280  # the longer side of what the page plays
 TICK = Fraction(1, 90_000)
 LONGEST_PAUSE = 10.0  # seconds that one frame is shown, where a recorder paused
@@ -37,6 +39,7 @@ FRAGMENTS = {"movflags": "empty_moov+default_base_moof", "frag_duration": "25000
 
 Finder = Callable[[Pixels], Sequence[Box]]
 Timed = tuple[float, Image.Image]
+Looked = tuple[Frame, Box | None, Sequence[Box]]  # with the subject, and everyone to blur
 
 
 @cache
@@ -112,25 +115,45 @@ def _pictures(
 ) -> Iterator[Timed]:
     recording = Recording(gallery.transactions, sighting)
 
-    def look(item: tuple[Frame, Box | None]) -> tuple[Frame, Box | None, Sequence[Box]]:
+    def look(item: tuple[Frame, Box | None]) -> Looked:
         return *item, find(item[0].pixels) if find else []
 
     frames = recording.frames()
-    looked = ordered_map(look, frames, usable_cores(), ahead=1) if find else map(look, frames)
-    recent: deque[Sequence[Box]] = deque(maxlen=HELD_FRAMES)
+    looked = (
+        _held(ordered_map(look, frames, usable_cores(), ahead=1)) if find else map(look, frames)
+    )
     size = None
     for frame, box, people in looked:
         if size is None:  # H.264 needs even sides, and one size throughout
             zoom = min((longest or np.inf) / max(frame.size), 1)
             size = [max(int(side * zoom) // 2 * 2, 2) for side in frame.size]
-        scale = np.tile(np.divide(size, frame.size)[::-1], 2)
-        recent.append([(scale * person).tolist() for person in people])
+        scale = _scale(frame.size, size)
         picture = Image.fromarray(frame.resized(*size))
         subject = None if box is None else (scale * box).tolist()
-        single_out(picture, subject, [person for people in recent for person in people])
+        single_out(picture, subject, [(scale * person).tolist() for person in people])
         yield frame.seconds, picture
     if size is None:
         raise PasserbyError(f"{recording.name} cannot be decoded where sighting {sighting} is.")
+
+
+def _scale(old: Sequence[int], new: Sequence[int]) -> NDArray[np.float64]:
+    """What takes a box from one height and width of frame to another."""
+    return np.tile(np.divide(new, old)[::-1], 2)
+
+
+def _held(looked: Iterable[Looked]) -> Iterator[Looked]:
+    """Each frame with the people of its neighbours too."""
+    near: deque[Looked | None] = deque(maxlen=2 * HELD_FRAMES + 1)
+    for item in chain(looked, [None] * HELD_FRAMES):
+        near.append(item)
+        if len(near) > HELD_FRAMES and (middle := near[-1 - HELD_FRAMES]):
+            frame, subject, _ = middle
+            boxes = [
+                (_scale(other.size, frame.size) * box).tolist()
+                for other, _, people in filter(None, near)
+                for box in people
+            ]
+            yield frame, subject, boxes
 
 
 def _encode(

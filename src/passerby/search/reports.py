@@ -13,16 +13,18 @@ from PIL import Image
 import passerby
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath, write_bytes
+from passerby.core.images import Pixels
 from passerby.core.manifest import bundled_name
 from passerby.core.outputs import check_output
 from passerby.core.progress import log, track
 from passerby.gallery.gallery import Gallery
 from passerby.gallery.recordings import Recording
 from passerby.gallery.records import Sighting
-from passerby.search.clips import Finder, people_finder
+from passerby.search.clips import people_finder
+from passerby.search.picking import people_if_scene
 from passerby.search.sheets import check_not_indexed
 from passerby.search.visits import Visits, find_visits
-from passerby.visualisation.blurring import single_out
+from passerby.visualisation.blurring import Box, single_out
 
 TEMPLATE = Path(__file__).with_name("report.html")
 FRAME_PIXELS = (1280, 1280)
@@ -41,7 +43,9 @@ class _Visit:
     mark: str  # 1, 2, ... if confirmed, and S1, S2, ... if suggested
     sighting: Sighting
     source: _Source
-    frame: bytes | None
+    thumbnail: bytes | None
+    frame: bytes | None = None
+    crowded: bool = False  # its picture shows several people, and no box says which is meant
 
 
 def save_report(
@@ -109,9 +113,7 @@ def report(
             if recording.absence:
                 log.warning(f"{recording.name} {recording.absence}: used the stored pictures.")
         source = sources[recording.source]
-        find = people_finder(detector) if blur and found.box else None
-        frame = None if source.absence else _frame(recording, found, find)
-        shown[found.id] = _Visit(mark, found, source, frame)
+        shown[found.id] = _visit(mark, found, source, recording, blur, detector)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -131,12 +133,38 @@ def report(
     return html, visits
 
 
-def _frame(recording: Recording, sighting: Sighting, find: Finder | None) -> bytes | None:
-    if sighting.box is None and sighting.thumbnail:  # a crop has no frame around it
-        return None
+def _visit(
+    mark: str,
+    sighting: Sighting,
+    source: _Source,
+    recording: Recording,
+    blur: bool,
+    detector: str | None,
+) -> _Visit:
+    visit = _Visit(mark, sighting, source, sighting.thumbnail)
+    if source.absence:
+        return visit
     pixels = recording.still()
+    if sighting.box:
+        visit.frame = _frame(pixels, sighting.box, people_finder(detector)(pixels) if blur else [])
+    elif blur and (people := people_if_scene(pixels, detector)):
+        # A whole scene that was indexed as a crop. Its stored picture shows everyone too.
+        visit.thumbnail, visit.crowded = None, len(people) > 1
+        subject = None if visit.crowded else people[0]
+        visit.frame = _frame(pixels, subject, people_finder(detector)(pixels))
+        if visit.crowded:
+            log.warning(
+                f"{source.name} shows several people, so all are blurred. "
+                "Index it with --pictures scenes to report one of them."
+            )
+    elif not sighting.thumbnail:  # a crop has no frame around it
+        visit.frame = _frame(pixels, None, [])
+    return visit
+
+
+def _frame(pixels: Pixels, subject: Box | None, blurred: Sequence[Box]) -> bytes:
     picture = Image.fromarray(pixels)
-    single_out(picture, sighting.box, find(pixels) if find else [])
+    single_out(picture, subject, blurred)
     picture.thumbnail(FRAME_PIXELS)
     picture.save(encoded := io.BytesIO(), "JPEG", quality=85)
     return encoded.getvalue()
