@@ -22,7 +22,7 @@ async function startFrom(sighting) {
 
 function likeness(match) {
   const standing = match.confident ? "confident" : match.doubt ? `but ${match.doubt}` : match.possible ? "possible" : "";
-  return element("span", { className: `score${match.confident ? " confident" : ""}` }, element("strong", {}, match.likeness.toFixed(2)), ` ${standing}`);
+  return element("span", { className: `score${match.confident ? " confident" : ""}` }, element("strong", {}, match.likeness.toFixed(2).replace("-0.00", "0.00")), ` ${standing}`);
 }
 
 function card(sighting, isMatch) {

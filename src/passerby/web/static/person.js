@@ -1,5 +1,4 @@
 // The person who is open: their name, timeline, visits and report.
-import { call } from "./api.js";
 import { markButtons, viewButton } from "./cards.js";
 import { $, button, clock, day, download, element, pictureUrl, place, plural, quiet, refill, span, summary } from "./dom.js";
 import { ask, checkbox, erasePerson, removePerson } from "./questions.js";
@@ -76,17 +75,22 @@ $("#name").onchange = ({ target }) => {
   store.rename(target.value.trim());
 };
 
+// The browser asks before a reload or a closed tab takes a name or marks that are not saved.
+window.onbeforeunload = (event) => {
+  if (store.hasUnsavedMarks() || (typing && store.isSaved())) event.preventDefault();
+};
+
 async function saveReport() {
-  await store.settled();
+  await store.refresh();
+  if (!store.state.visits.confirmed.length) return;
   const [blurLabel, blur] = checkbox("Blur other people", true);
   const [suggestedLabel, suggested] = checkbox("Include suggested sightings, set apart");
   const text = `One file with ${plural(store.state.visits.confirmed.length, "confirmed visit")}, which opens in any browser and prints. Blurring can miss someone, so look through it before you hand it over.`;
   const save = element("button", { value: "save", className: "primary" }, "Save report");
   if (!(await ask("Save a report", [element("p", {}, text), blurLabel, suggestedLabel], save))) return;
-  store.say("Making the report…");
-  const name = store.state.person.name;
-  const response = await call("report", { ...store.known(), blur: blur.checked, suggested: suggested.checked });
-  download(await response.blob(), `${name || "Visits"}.html`);
+  const file = await store.report({ blur: blur.checked, suggested: suggested.checked });
+  if (!file) return;
+  download(file, file.name);
   store.say("The report is in your downloads.");
 }
 

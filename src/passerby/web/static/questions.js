@@ -49,13 +49,16 @@ export async function eraseSighting(sighting) {
 }
 
 export async function erasePerson() {
-  await store.settled();
+  await store.refresh();
+  if (!store.isSaved()) return;
   const { person, visits } = store.state;
   const consequence = `The name and ${plural(visits.confirmed.length, "confirmed sighting")} leave the gallery. Sightings that are only suggested stay, and the recordings are not changed.`;
   if (await askToErase(`Erase ${person.name}?`, visits.confirmed, consequence)) store.erasePerson(visits.confirmed.map(({ id }) => id));
 }
 
 export async function removePerson() {
+  await store.refresh();
+  if (!store.isSaved()) return;
   const { person, visits } = store.state;
   const consequence = "The name and your marks are erased. The sightings stay in the gallery.";
   if (await askToErase(`Remove the name ${person.name}?`, visits.confirmed, consequence)) store.erasePerson(null);

@@ -1,5 +1,5 @@
 // The one owner of the page's state. Other modules watch parts of it, and call the actions here.
-import { json, signIn } from "./api.js";
+import { call, json, signIn } from "./api.js";
 import { plural } from "./dom.js";
 
 const NO_VISITS = { confirmed: [], suggested: [], rejected: [], timeline: null };
@@ -47,7 +47,7 @@ const inTurn = (action) => (...parts) => (queue = queue.then(() => action(...par
 const marked = (how) => [...state.marks].filter(([, mark]) => mark === how).map(([id]) => id);
 export const isSaved = () => state.person.id !== null;
 export const canSearch = () => state.pictures.length > 0 || marked("confirm").length > 0;
-export const known = () => (isSaved() ? { name: state.person.name } : { sightings: marked("confirm") });
+const known = () => (isSaved() ? { name: state.person.name } : { sightings: marked("confirm") });
 const who = () => ({
   images: state.pictures.map((data) => ({ data })),
   ...known(),
@@ -64,23 +64,24 @@ function leavePerson() {
   set({ ...nobody(), note: null });
 }
 
-// Another tab or a command may have renamed or erased the person.
-async function findPersonAgain(error) {
-  if (error.status !== 404) throw error;
+// The API takes names, and another tab or a command may have erased the person, renamed them, or
+// given their name to someone else. So whatever acts on them first finds them again by their id.
+async function findPersonAgain() {
+  if (!isSaved()) return null;
   const { people } = await json("people");
   const person = people.find(({ id }) => id === state.person.id);
   setPerson(person ?? { id: null, name: "" });
-  if (person) return;
-  set({ marks: new Map() });
+  if (person) return person;
+  set({ marks: new Map(), visits: NO_VISITS });
   say("This person has been erased from the gallery elsewhere, so their marks were dropped.");
+  return null;
 }
-
-const asPerson = (request) => request().catch((error) => findPersonAgain(error).then(request));
 
 const pending = new Map(); // marks that are shown, and still to be saved
 
 async function loadVisits() {
-  const visits = await asPerson(() => json("visits", who()));
+  await findPersonAgain();
+  const visits = await json("visits", who());
   const marks = new Map([
     ...visits.confirmed.map(({ id }) => [id, "confirm"]),
     ...visits.rejected.map(({ id }) => [id, "reject"]),
@@ -90,16 +91,16 @@ async function loadVisits() {
   set({ visits, marks });
 }
 
+export const refresh = inTurn(loadVisits);
+export const hasUnsavedMarks = () => pending.size > 0 || (!isSaved() && state.marks.size > 0);
 export const markOf = (id) => (pending.has(id) ? pending.get(id).how : state.marks.get(id));
 
 async function saveMark(id, how) {
-  if (!state.gallery.read_only && (how || isSaved())) {
+  await findPersonAgain();
+  if (state.gallery.read_only) setPerson({ ...state.person, id: null }); // from here on, the page holds their marks
+  else if (how || isSaved()) {
     const change = { [how ?? "clear"]: [id] };
-    const person = await asPerson(() =>
-      isSaved()
-        ? json("people/mark", { name: state.person.name, ...change })
-        : json("people", { name: state.person.name || null, ...change }),
-    );
+    const person = await json(isSaved() ? "people/mark" : "people", { name: state.person.name || null, ...change });
     setPerson(person.confirmed.length || person.rejected.length ? person : { ...person, id: null });
   }
   const marks = new Map(state.marks);
@@ -124,10 +125,17 @@ export function mark(id, how) {
   })();
 }
 
+// Footage can be indexed or erased while the page is open.
+async function loadGallery() {
+  const gallery = await json("gallery");
+  if (JSON.stringify(gallery) !== JSON.stringify(state.gallery)) set({ gallery });
+}
+
 async function loadList(mode, { skip = 0, reveal = false } = {}) {
   set({ list: { ...state.list, busy: true, reveal: false } });
   try {
     if (state.filters.error) throw new Error(state.filters.error);
+    await loadGallery();
     if (mode === "matches") await loadVisits();
     if (mode === "matches" && canSearch()) {
       const { matches } = await json("search", { ...who(), ...state.filters });
@@ -181,6 +189,7 @@ export const startAgain = inTurn(() => {
 
 export const rename = inTurn(async (to) => {
   try {
+    await findPersonAgain();
     if (isSaved() && to) setPerson(await json("people/rename", { name: state.person.name, to }));
     else if (!isSaved()) set({ person: { id: null, name: to } });
   } finally {
@@ -189,7 +198,8 @@ export const rename = inTurn(async (to) => {
 });
 
 async function afterErasing(ids) {
-  set({ gone: new Set([...state.gone, ...ids]), gallery: await json("gallery") });
+  set({ gone: new Set([...state.gone, ...ids]) });
+  await loadGallery();
 }
 
 export const erase = inTurn(async (id) => {
@@ -205,13 +215,28 @@ export const erase = inTurn(async (id) => {
 
 // With no ids, only the name and the marks go.
 export const erasePerson = inTurn(async (ids) => {
-  const { name } = state.person;
+  const person = await findPersonAgain();
+  if (!person) return;
+  if (ids && person.confirmed.some((id) => !ids.includes(id))) {
+    await loadVisits();
+    return say("Nothing was erased, as more visits have been confirmed elsewhere. Look at them, and erase again.", true);
+  }
+  const { name } = person;
   await (ids ? json("forget", { name, sightings: ids }) : json("people/remove", { name }));
   leavePerson();
   await afterErasing(ids ?? []);
   say(ids ? "The person and their sightings are erased." : "The name and the marks are removed.");
   await loadList("browse");
 });
+
+// The report's file, or null if the person is gone. It is made out of turn, as it can take long.
+export async function report(options) {
+  await refresh();
+  if (!state.visits.confirmed.length) return null;
+  say("Making the report…");
+  const name = `${state.person.name || "Visits"}.html`;
+  return new File([await (await call("report", { ...known(), ...options })).blob()], name);
+}
 
 export const settled = () => queue;
 
