@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from passerby.video.detector import Detector
     from passerby.video.tracker import Tracker
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Detections",
     "Detector",
