@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import shutil
 import uuid
@@ -11,6 +12,7 @@ from servers import running_server
 
 from passerby import Embedder, Gallery
 from passerby.cli import main
+from passerby.core.progress import log
 from passerby.datasets.drawn import draw_dataset
 
 
@@ -50,6 +52,13 @@ class Cli:
         assert not self.out
         assert self.err.splitlines()[-1].startswith("passerby: ")
         return self.err.splitlines()[-1]
+
+
+@pytest.fixture(autouse=True)
+def plain_log():
+    """The command line takes the log over, which would hide it from later tests' `caplog`."""
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

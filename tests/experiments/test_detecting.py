@@ -61,14 +61,17 @@ def test_a_mosaics_boxes_lie_on_its_people():
     picture = np.zeros((200, 300, 3), np.uint8)
     picture[40:160, 30:90] = 255
     mosaics = Mosaics([np.array([[0.1, 0.2, 0.3, 0.8]])], (96, 128), Augmentation(erase=0))
-    heights = []
+    heights, strays = [], []
     for seed in range(30):
         scene, boxes = mosaics.draw([picture], np.random.default_rng(seed))
         inside = np.zeros((96, 128), bool)
         for left, top, right, bottom, _ in boxes.round().astype(int):
             inside[top:bottom, left:right] = True
             heights.append(bottom - top)
-        assert ((scene[..., 1] > max(30, scene.max() / 2)) != inside).mean() < 0.03
+        bright = scene[..., 1] > scene.max() / 2
+        assert not inside.any() or bright[inside].mean() > 0.75
+        strays.append((bright & ~inside).mean() if inside.any() else 0)
+    assert np.median(strays) < 0.01  # a gap between pictures may be bright
     assert np.percentile(heights, 90) > 2 * np.percentile(heights, 10)
 
 

@@ -67,6 +67,7 @@ def test_the_bundled_folder_is_small_and_holds_its_threshold(detector):
     manifest = read_manifest(DETECTOR)
     assert (manifest.precision, detector.threshold) == ("int8", manifest.threshold)
     assert sum(file.stat().st_size for file in DETECTOR.iterdir()) <= 5_000_000
+    assert any("Non-commercial" in data.terms for data in manifest.training_data)
     assert not len(Detector(threshold=1)(footage.picture_at(3)))
 
 
@@ -80,7 +81,7 @@ def test_mistakes_are_named(detector):
 
 
 def test_only_a_kept_box_suppresses_others():
-    chain = np.array([[left, 0, left + 100, 100.0] for left in (0, 25, 50)])
+    chain = np.array([[left, 0, left + 100, 100.0] for left in (0, 20, 40)])
     kept = suppress_duplicates(Detections(chain, np.array([0.9, 0.8, 0.7])))
     assert kept.confidence.tolist() == [0.9, 0.7]
     assert len(suppress_duplicates(Detections(chain[[0, 0]], np.array([0.5, 0.5])))) == 1
@@ -88,13 +89,13 @@ def test_only_a_kept_box_suppresses_others():
 
 def looks(monkeypatch, detector, pictures):
     """The frames that were looked at, and those that were looked at closely."""
-    seen, candidates = [], GraphDetector.candidates
+    seen, candidates = [], GraphDetector._run
 
     def noting(self, frame, pixels, lowest):
         seen.append(frame.number)
         return candidates(self, frame, pixels, lowest)
 
-    monkeypatch.setattr(GraphDetector, "candidates", noting)
+    monkeypatch.setattr(GraphDetector, "_run", noting)
     frames = [Frame.of(index + 1, index / 10, pixels) for index, pixels in enumerate(pictures)]
     answered = [frame.number for frame, _ in detector.detect(frames)]
     assert answered == list(range(1, len(frames) + 1, 2))

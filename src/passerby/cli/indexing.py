@@ -49,7 +49,7 @@ def index(
     paths
         Videos, snapshots, crops of one person each, folders of them, or rtsp:// cameras.
     camera
-        The camera's name, once or for each path. Without it, the name is read from the path.
+        The camera's name. Repeat to give each path its own. The default is read from the path.
     time
         When the pictures were taken or the video starts, once or for each path. Without it: the
         time in the path, the time recorded in the file, or else the file's own time.

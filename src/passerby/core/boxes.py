@@ -13,7 +13,7 @@ from passerby.core.images import Pixels, Size
 
 Array = NDArray[np.float64]
 
-DUPLICATE_OVERLAP = 0.5
+DUPLICATE_OVERLAP = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,12 @@ class Detections:
     @classmethod
     def none(cls) -> "Detections":
         return cls(np.empty((0, 4)), np.empty(0))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+        return cls(
+            np.vstack([p.xyxy for p in parts]), np.concatenate([p.confidence for p in parts])
+        )
 
     @property
     def xywh(self) -> Array:

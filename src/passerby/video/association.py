@@ -24,7 +24,8 @@ LOST_SECONDS = 4.0  # a hidden person's track waits this long
 GONE_SECONDS = 1.0  # and this long for one who was last seen at the frame's edge
 EDGE = 0.1  # in box widths
 STALE_SECONDS = 0.55
-NEWCOMER = 2.0  # the log likelihood of a new person's box, on the scale of `motion`
+NEWCOMER = 2.4  # the log likelihood of a new person's box after a second, as `motion` counts
+FRAME_SECONDS = (0.2, 1.0)  # the range in which that grows with the wait
 MISSED = 0.5  # log odds against a track that was not seen in the last frame
 PLAIN, PLAIN_LEAD = 2.0, 5.0  # log odds, and their lead over rivals, at which motion is enough
 DOUBTFUL = 1.5  # the log odds at which a doubtful box continues a track
@@ -73,11 +74,13 @@ class Association:
         """By row, for every sure box (left, top, width, height) and for some doubtful ones."""
         tracks = self.tracks = [track for track in self.tracks if self._waits(track, seconds)]
         last = np.array([track.seconds for track in tracks])
+        # The longer the wait for this frame, the more people have had time to come into view.
+        newcomer = NEWCOMER + np.log(np.clip(seconds - self._previous, *FRAME_SECONDS))
         missed, self._previous = last < self._previous, seconds
         if not len(boxes):
             return {}
         states = motion.predict(np.reshape([t.state for t in tracks], (-1, 5, 3)), seconds - last)
-        moves = motion.log_likelihoods(states, boxes) - NEWCOMER - MISSED * missed[:, None]
+        moves = motion.log_likelihoods(states, boxes) - newcomer - MISSED * missed[:, None]
         odds, clear = np.where(sure, moves, -np.inf), _clear_shares(boxes, sure, size)
 
         plain = (odds >= PLAIN) & (_leads(odds) >= PLAIN_LEAD) & ~missed[:, None]

@@ -130,8 +130,8 @@ class Detector:
         parts = [self._backend.candidates(frame, overview, lowest)]
         if close:
             parts.append(self._backend.distant(frame, lowest))
-        corners = np.vstack([part.xyxy for part in parts]).clip(0, frame.size[::-1] * 2)
-        found = Detections(corners, np.concatenate([part.confidence for part in parts]))
+        every = Detections.joined(parts)
+        found = Detections(every.xyxy.clip(0, frame.size[::-1] * 2), every.confidence)
         found = suppress_duplicates(found[found.xywh[:, 2:].min(axis=1) >= 1])
         distant = close and bool((parts[1].confidence >= self.threshold).any())
         return found[found.xyxy[:, 0].argsort(kind="stable")], distant

@@ -16,10 +16,11 @@ from passerby.video.frame import Frame
 SIDE_STEP, CLOSE_SIDE_STEP = 32, 64  # the graph's stride; twice that makes for fewer shapes
 OVERVIEW_PIXELS = 512 * 384
 MOST_ZOOM = 2
-SHORTEST_SEEN = 18.5  # pixels of a person's height, for the network
-CLOSE_PIXELS = 3_300_000  # enough for people of 30 pixels in 4K
-WORTH_A_CLOSE_LOOK = 1.15  # times the overview's zoom
+SHORTEST_SEEN = 24  # pixels of a person's height, for the network
+CLOSE_PIXELS = 5_400_000  # enough for people of 30 pixels in 4K
+WORTH_A_CLOSE_LOOK = 1.25  # times the overview's zoom
 DISTANT = 32  # pixels of a person's height in the overview
+NEAR, FAINT, WIDE_ZOOM = 180, 0.05, 0.5  # such a height, and the confidence that hints at it
 SHAPES_KEPT = 8
 
 
@@ -43,6 +44,16 @@ class GraphDetector:
         return frame.resized(*overview_size(frame.size))
 
     def candidates(self, frame: Frame, overview: Pixels, lowest: float) -> Detections:
+        """Someone who may fill the frame is larger than the network knows, so it steps back."""
+        found = self._run(frame, overview, min(lowest, FAINT))
+        zoom = overview.shape[0] / frame.size[0]
+        if (found.xywh[:, 3] * zoom > NEAR).any():
+            wide = frame.resized(*_zoomed(frame.size, WIDE_ZOOM * zoom, SIDE_STEP))
+            near = self._run(frame, wide, lowest)
+            found = Detections.joined([found, near[near.xywh[:, 3] * zoom > NEAR]])
+        return found[found.confidence >= lowest]
+
+    def _run(self, frame: Frame, overview: Pixels, lowest: float) -> Detections:
         with self._compiling:
             engine = self._engine(overview.shape[:2])
         [cells] = engine(overview)
@@ -56,7 +67,7 @@ class GraphDetector:
         if zoom < WORTH_A_CLOSE_LOOK * usual:
             return Detections.none()
         close = frame.resized(*_zoomed(frame.size, zoom, CLOSE_SIDE_STEP))
-        found = self.candidates(frame, close, lowest)
+        found = self._run(frame, close, lowest)
         return found[found.xywh[:, 3] * usual < DISTANT]
 
 
