@@ -1,6 +1,5 @@
 """The detector's AP50 and speed, beside an Open Model Zoo detector's."""
 
-import queue
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import numpy as np
 from benchmarks.clips import Clip
 from benchmarks.common import side_by_side
 from passerby import Detections, Detector
-from passerby.core.parallel import ordered_map, usable_cores
 from passerby.evaluation.detection import LOWEST_CONFIDENCE, score_detections
 from passerby.runtime.engine import number_format
 from passerby.video.frames import Frame
@@ -18,7 +16,7 @@ TIMED_FRAMES = 100
 
 
 class ZooDetector:
-    """With the same resizing, streams and number format as ours."""
+    """With the same resizing and number format as ours."""
 
     def __init__(self, path: Path) -> None:
         import openvino
@@ -33,19 +31,15 @@ class ZooDetector:
         steps.input().preprocess().convert_color(openvino.preprocess.ColorFormat.BGR)
         settings = {
             "INFERENCE_PRECISION_HINT": number_format("auto"),
-            "NUM_STREAMS": usable_cores(),
-            "ENABLE_CPU_PINNING": False,
+            "PERFORMANCE_HINT": "LATENCY",
         }
-        compiled = openvino.compile_model(steps.build(), "CPU", settings)
-        self._idle = queue.SimpleQueue()
-        for _ in range(usable_cores()):
-            self._idle.put(compiled.create_infer_request())
+        self._request = openvino.compile_model(
+            steps.build(), "CPU", settings
+        ).create_infer_request()
 
     def __call__(self, pixels: np.ndarray, threshold: float) -> Detections:
         small = Frame.of(1, 0, pixels).resized(*self._size)
-        request = self._idle.get()
-        rows = request.infer(small[None])[0].reshape(-1, 7).astype(float)
-        self._idle.put(request)
+        rows = self._request.infer(small[None])[0].reshape(-1, 7).astype(float)
         rows = rows[(rows[:, 0].cumsum() >= 0) & (rows[:, 2] >= threshold)]
         return Detections(rows[:, 3:].clip(0, 1) * (pixels.shape[1::-1] * 2), rows[:, 2])
 
@@ -53,8 +47,12 @@ class ZooDetector:
 def main(
     *clips: str, peer: list[Path] | None = None, detector: str | None = None, every: int = 1
 ) -> None:
-    """Each clip is VIDEO,LABELS or FRAMES,LABELS,FPS. `peer` is an IR's .xml file."""
+    """One frame at a time, as in a frame loop. Each clip is VIDEO,LABELS or FRAMES,LABELS,FPS.
+
+    `peer` is an IR's .xml file.
+    """
     usual = {"passerby": Detector(detector)}
+    usual["passerby, shortest=64"] = Detector(detector, shortest=64)
     eager = {"passerby": Detector(detector, threshold=LOWEST_CONFIDENCE)}
     for path in peer or []:
         name, zoo = f"{path.stem} {path.parent.name}", ZooDetector(path)
@@ -68,12 +66,11 @@ def main(
                 found[name].append((counted, clip.boxes(frame.number)))
             timed += [frame.pixels] * (len(timed) < TIMED_FRAMES)
         jobs = {
-            name: lambda d=detect, pictures=timed: [*ordered_map(d, pictures, usable_cores() + 1)]
+            name: lambda d=detect, pictures=timed: [*map(d, pictures)]
             for name, detect in usual.items()
         }
         for name, seconds in side_by_side(jobs, 5).items():
-            scores = score_detections(found[name])
-            print(
-                f"{clip.name}, {name}: AP50 {100 * scores.ap50:.1f}, {len(timed) / seconds:.0f} "
-                f"frames/s; F1 is best at {scores.threshold:.2f}"
+            scored = (
+                f"AP50 {100 * score_detections(found[name]).ap50:.1f}, " if name in found else ""
             )
+            print(f"{clip.name}, {name}: {scored}{len(timed) / seconds:.0f} frames/s")

@@ -10,7 +10,7 @@ from passerby.core.boxes import overlaps, suppress_duplicates
 from passerby.core.manifest import DEFAULT, DETECTOR, read_manifest
 from passerby.datasets.drawn import draw_figure
 from passerby.video.frames import Frame
-from passerby.video.graph_detector import GraphDetector
+from passerby.video.graph_detector import GraphDetector, overview_size
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,8 @@ def test_only_a_kept_box_suppresses_others():
     chain = np.array([[left, 0, left + 100, 100.0] for left in (0, 20, 40)])
     kept = suppress_duplicates(Detections(chain, np.array([0.9, 0.8, 0.7])))
     assert kept.confidence.tolist() == [0.9, 0.7]
-    assert len(suppress_duplicates(Detections(chain[[0, 0]], np.array([0.5, 0.5])))) == 1
+    many = np.tile(chain[[0, 2]], (100, 1))  # with ties, and in several blocks
+    assert len(suppress_duplicates(Detections(many, np.linspace(1, 0, 200).round(1)))) == 2
 
 
 def looks(monkeypatch, detector, pictures):
@@ -92,7 +93,8 @@ def looks(monkeypatch, detector, pictures):
     seen, candidates = [], GraphDetector._run
 
     def noting(self, frame, pixels, lowest):
-        seen.append(frame.number)
+        if pixels.shape[0] >= overview_size(frame.size)[0]:
+            seen.append(frame.number)
         return candidates(self, frame, pixels, lowest)
 
     monkeypatch.setattr(GraphDetector, "_run", noting)

@@ -14,6 +14,7 @@ from passerby.core.images import Pixels, Size
 Array = NDArray[np.float64]
 
 DUPLICATE_OVERLAP = 0.6
+NMS_BLOCK = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,9 @@ class Detections:
     @property
     def xywh(self) -> Array:
         """The boxes as left, top, width and height."""
-        return np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]])
+        boxes = self.xyxy.copy()
+        boxes[:, 2:] -= boxes[:, :2]
+        return boxes
 
     def __len__(self) -> int:
         return len(self.xyxy)
@@ -56,9 +59,12 @@ class Detections:
 
 def intersections(first: Array, second: Array) -> Array:
     """Areas shared by boxes, which broadcast against each other."""
-    starts = np.maximum(first[..., :2], second[..., :2])
-    ends = np.minimum(first[..., :2] + first[..., 2:4], second[..., :2] + second[..., 2:4])
-    areas: Array = np.maximum(ends - starts, 0).prod(axis=-1)
+    width, height = (
+        np.minimum(first[..., i] + first[..., i + 2], second[..., i] + second[..., i + 2])
+        - np.maximum(first[..., i], second[..., i])
+        for i in (0, 1)
+    )
+    areas: Array = np.maximum(width, 0) * np.maximum(height, 0)
     return areas
 
 
@@ -66,7 +72,7 @@ def overlaps(first: Array, second: Array) -> Array:
     """Intersection over union."""
     shared = intersections(first, second)
     ratios: Array = shared / (
-        first[..., 2:4].prod(axis=-1) + second[..., 2:4].prod(axis=-1) - shared
+        first[..., 2] * first[..., 3] + second[..., 2] * second[..., 3] - shared
     )
     return ratios
 
@@ -74,9 +80,14 @@ def overlaps(first: Array, second: Array) -> Array:
 def suppress_duplicates(found: Detections) -> Detections:
     """Standard greedy NMS: only a box that is itself kept removes others."""
     boxes, left, kept = found.xywh, np.argsort(-found.confidence, kind="stable"), []
-    while len(left):
-        kept.append(left[0])
-        left = left[1:][overlaps(boxes[left[0]], boxes[left[1:]]) <= DUPLICATE_OVERLAP]
+    while len(left):  # a block at a time, as a crowd has too many pairs
+        apart = overlaps(boxes[left[:NMS_BLOCK], None], boxes[None, left]) <= DUPLICATE_OVERLAP
+        alive = np.ones(len(left), bool)
+        for row in range(len(apart)):
+            if alive[row]:
+                kept.append(left[row])
+                alive &= apart[row]
+        left = left[NMS_BLOCK:][alive[NMS_BLOCK:]]
     return found[np.array(kept, np.intp)]
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from passerby.core.boxes import Array, Detections, overlaps
 
 LEAST_OVERLAP = 0.5
+BETA = 0.5  # a false box starts a false track, while a missed person is found in the next frame
 LOWEST_CONFIDENCE = 0.05  # to ask a detector for, so that the whole curve is seen
 
 
 class DetectionScores(NamedTuple):
     ap50: float
-    threshold: float  # where F1 is highest
+    threshold: float  # where the F-score is highest
     precision: float  # at that threshold
     recall: float
 
@@ -37,6 +38,6 @@ def score_detections(pictures: Iterable[tuple[Detections, Array]]) -> DetectionS
     ranks = np.arange(1, len(hits) + 1)
     precision, recall = hits.cumsum() / ranks, hits.cumsum() / people
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    best = (hits.cumsum() / (ranks + people)).argmax()
+    best = (hits.cumsum() / (ranks + BETA**2 * people)).argmax()
     figures = (envelope * hits).sum() / people, confidence[best], precision[best], recall[best]
     return DetectionScores(*(round(float(figure), 4) for figure in figures))

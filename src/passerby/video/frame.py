@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import av
 import numpy as np
@@ -144,7 +144,7 @@ def pixel_aspect(stream: av.VideoStream) -> float:
 def orientation(decoded: av.VideoFrame) -> Orientation:
     """What the display matrix asks for. It maps (x, y) to (ax + cy, bx + dy), with y downwards."""
     # Not `decoded.side_data`, whose reference cycle keeps each frame until the collector runs.
-    matrix = SideDataContainer(decoded).get("DISPLAYMATRIX")
+    matrix = cast("Any", SideDataContainer)(decoded).get("DISPLAYMATRIX")
     if matrix is None:
         return Orientation()
     a, b, _, c, d, *_ = np.frombuffer(matrix, np.int32).tolist()
