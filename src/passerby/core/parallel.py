@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice, repeat, takewhile
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -31,6 +32,14 @@ def ordered_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prefetched(items: Iterable[Item], ahead: int) -> Iterator[Item]:
+    """The same items, made in another thread while the caller works on earlier ones."""
+    source = iter(items)
+    taken = ordered_map(lambda _: [*islice(source, 1)], repeat(None), 1, ahead)
+    for [item] in takewhile(bool, taken):
+        yield item
 
 
 def bf16_allowed() -> bool:

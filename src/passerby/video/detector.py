@@ -71,7 +71,8 @@ class Detector:
             )
         if not shortest >= 1:
             raise PasserbyError(f"shortest is {shortest}: give a person's height in pixels.")
-        self._backend, self._threshold = _backend(model, shortest), threshold
+        self._backend, self._video_backend = _backends(model, shortest)
+        self._threshold = threshold
         changed = "" if (threshold, shortest) == (None, SHORTEST) else f" {threshold} {shortest}"
         self.fingerprint = self._backend.fingerprint + changed
 
@@ -91,7 +92,9 @@ class Detector:
             Boxes inside the picture as `xyxy`, and their `confidence`.
         """
         frame = Frame.of(1, 0, as_pixels(picture, bgr))
-        return self._look(frame, self._backend.overview(frame), True, self.threshold)[0]
+        return self._look(
+            self._backend, frame, self._backend.overview(frame), True, self.threshold
+        )[0]
 
     def detect(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
         """A few frames of each second, with doubtful boxes too. A still scene keeps its boxes.
@@ -117,7 +120,9 @@ class Detector:
             return (
                 frame,
                 close,
-                None if overview is None else self._look(frame, overview, close, lowest),
+                None
+                if overview is None
+                else self._look(self._video_backend, frame, overview, close, lowest),
             )
 
         for frame, close, result in ordered_map(look, jobs(), LOOKS_AHEAD, ahead=1):
@@ -126,10 +131,12 @@ class Detector:
                 anyone_distant = distant if close else anyone_distant
             yield frame, found
 
-    def _look(self, frame: Frame, overview: Pixels, close: bool, lowest: float) -> "_Look":
-        parts = [self._backend.candidates(frame, overview, lowest)]
+    def _look(
+        self, backend: Backend, frame: Frame, overview: Pixels, close: bool, lowest: float
+    ) -> "_Look":
+        parts = [backend.candidates(frame, overview, lowest)]
         if close:
-            parts.append(self._backend.distant(frame, lowest))
+            parts.append(backend.distant(frame, lowest))
         every = Detections.joined(parts)
         found = Detections(every.xyxy.clip(0, frame.size[::-1] * 2), every.confidence)
         found = suppress_duplicates(found[found.xywh[:, 2:].min(axis=1) >= 1])
@@ -155,12 +162,14 @@ def _still(before: tuple[object, Pixels] | None, now: tuple[object, Pixels]) -> 
     )
 
 
-def _backend(model: StrPath | None, shortest: float) -> Backend:
+def _backends(model: StrPath | None, shortest: float) -> tuple[Backend, Backend]:
+    """For single pictures, which all cores share, and for video, with a frame on each core."""
     folder = DETECTOR if model is None or model == "default" else Path(model)
     if (folder / MANIFEST).is_file():
         from passerby.video.graph_detector import GraphDetector
 
-        return GraphDetector(folder, shortest)
+        return GraphDetector(folder, shortest, 1), GraphDetector(folder, shortest, None)
     from passerby.video.hub_detector import HubDetector
 
-    return HubDetector(str(model))
+    shared = HubDetector(str(model))
+    return shared, shared

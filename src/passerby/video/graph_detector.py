@@ -26,7 +26,7 @@ SHAPES_KEPT = 8
 
 
 class GraphDetector:
-    def __init__(self, folder: Path, shortest: float) -> None:
+    def __init__(self, folder: Path, shortest: float, streams: int | None) -> None:
         self._shortest = shortest
         manifest = read_manifest(folder)
         if manifest.threshold is None:
@@ -37,7 +37,7 @@ class GraphDetector:
         self.fingerprint, self.threshold = manifest.fingerprint, manifest.threshold
         self._graph = lru_cache(1)(partial(read_graph, folder, manifest))
         self._engine = lru_cache(SHAPES_KEPT)(
-            lambda size: Engine(self._graph(), size, "auto", streams=1)
+            lambda size: Engine(self._graph(), size, "auto", streams=streams)
         )
         self._compiling = threading.Lock()
 

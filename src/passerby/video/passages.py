@@ -8,6 +8,7 @@ import numpy as np
 
 from passerby.core.boxes import Array, Detections, in_picture
 from passerby.core.images import Pixels, load_crop
+from passerby.core.parallel import prefetched
 from passerby.core.progress import log
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.embedder import Embedder
@@ -15,6 +16,8 @@ from passerby.video.association import Association, Rows, Track, edge_distances
 from passerby.video.detections import BoxSource
 from passerby.video.frame import Frame
 
+FRAMES_AHEAD = 4
+FEW_CROPS = 4  # so few are embedded sooner than threads would start
 SHOTS = 8
 SHOT_SECONDS = 0.5  # at most one shot in each such span, so that they differ
 EDGE = 0.5  # in box widths
@@ -109,7 +112,10 @@ class _Follower:
         def embed(rows: Rows) -> Floats:
             size = self._embedder.manifest.input_size
             crops.update({row: load_crop(frame.crop(boxes[row]), size) for row in rows.tolist()})
-            return self._embedder.embed([crops[row] for row in rows.tolist()])
+            chosen = [crops[row] for row in rows.tolist()]
+            if 0 < len(chosen) <= FEW_CROPS:
+                return np.stack([*map(self._embedder.embed_crop, chosen)])
+            return self._embedder.embed(chosen)
 
         assigned = self._association.update(boxes, sure, frame.seconds, frame.size, embed)
         look = 0 if self.now is None else min(frame.seconds - self.now, ONE_LOOK)
@@ -155,7 +161,7 @@ def follow(
     """Track the people in these frames, in bounded memory. The last report ends every passage."""
     pace = pace or RECORDED
     follower, reported = _Follower(embedder, source.threshold, pace.longest), None
-    for frame, found in source.detect(frames):
+    for frame, found in prefetched(source.detect(frames), FRAMES_AHEAD):
         follower.see(frame, found)
         if reported is None:
             reported = frame.seconds
