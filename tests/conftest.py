@@ -58,7 +58,7 @@ class Cli:
 def plain_log():
     """The command line takes the log over, which would hide it from later tests' `caplog`."""
     log.handlers, log.propagate = [], True
-    log.setLevel(logging.NOTSET)
+    log.setLevel(logging.WARNING)  # not the root's level, which libraries raise
 
 
 @pytest.fixture

@@ -61,6 +61,7 @@ def write_video(
         encoder = stream.codec_context
         encoder.width, encoder.height = pictures[0].size
         encoder.pix_fmt, encoder.bit_rate = pixels, 2_000_000
+        encoder.thread_count = 1  # the same bytes on any machine
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
         if aspect:

@@ -118,7 +118,10 @@ def test_nothing_is_kept_of_files_that_a_recorder_has_deleted(folder):
     assert late < early + 4000
 
 
-def test_ctrl_c_ends_the_iteration_and_a_second_one_interrupts(tmp_path):
+def test_ctrl_c_ends_the_iteration_and_a_second_one_interrupts(tmp_path, request):
+    # Another test, or whatever started this process, may have changed the handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     for name in "ab":
         (tmp_path / f"{name}.ts").write_bytes(b"G" * 188)
     found = []
