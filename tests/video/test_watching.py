@@ -1,6 +1,7 @@
 import io
 import shutil
-import signal
+import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -10,7 +11,7 @@ import footage
 import pytest
 
 from passerby.core.errors import PasserbyError
-from passerby.core.stopping import Stop, stop_on_signals
+from passerby.core.stopping import Stop
 from passerby.video import watching
 
 
@@ -76,7 +77,9 @@ def test_a_file_that_is_never_finished_comes_in_the_end_to_be_reported(folder):
     assert folder.after(watching.PATIENCE) == ["a.mp4"]
 
 
-def test_a_share_that_goes_away_is_reported_once_and_followed_again(folder, tmp_path, caplog):
+def test_a_share_that_goes_away_is_reported_once_and_followed_again(folder, tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(watching, "log", SimpleNamespace(warning=warnings.append))
     (folder.path / "a.ts").write_bytes(b"G" * 188)
     assert folder.after(10) == ["a.ts"]
     folder.path.rename(tmp_path / "away")
@@ -84,7 +87,7 @@ def test_a_share_that_goes_away_is_reported_once_and_followed_again(folder, tmp_
     (tmp_path / "away/b.ts").write_bytes(b"G" * 188)
     (tmp_path / "away").rename(folder.path)
     assert folder.after(10) == ["b.ts"]
-    assert caplog.text.count("Still watching") == 1
+    assert "".join(warnings).count("Still watching") == 1
 
 
 def test_between_sweeps_only_changed_folders_are_listed(folder, monkeypatch):
@@ -118,20 +121,29 @@ def test_nothing_is_kept_of_files_that_a_recorder_has_deleted(folder):
     assert late < early + 4000
 
 
-def test_ctrl_c_ends_the_iteration_and_a_second_one_interrupts(tmp_path, request):
-    # Another test, or whatever started this process, may have changed the handler.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+TWO_INTERRUPTS = """
+import signal, sys
+from passerby.core.stopping import stop_on_signals
+from passerby.video.watching import watch
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with stop_on_signals() as stop:
+    for files in watch([sys.argv[1]], stop, settle=0.01):
+        print(*(file.name for file in files))
+        signal.raise_signal(signal.SIGINT)
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        print("interrupted")
+"""
+
+
+def test_ctrl_c_ends_the_iteration_and_a_second_one_interrupts(tmp_path):
+    """In a process of its own, as signals reach whatever else the tests have left running."""
     for name in "ab":
         (tmp_path / f"{name}.ts").write_bytes(b"G" * 188)
-    found = []
-    with stop_on_signals() as stop:
-        for files in watching.watch([tmp_path], stop, settle=0.01):
-            found += files
-            signal.raise_signal(signal.SIGINT)
-        with pytest.raises(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGINT)
-    assert found == [tmp_path / "a.ts"]
+    output = subprocess.check_output([sys.executable, "-c", TWO_INTERRUPTS, tmp_path], text=True)
+    assert output.split() == ["a.ts", "interrupted"]
 
 
 def test_another_thread_can_end_the_wait(tmp_path):
