@@ -55,10 +55,11 @@ class Cli:
 
 
 @pytest.fixture(autouse=True)
-def plain_log():
+def plain_log(caplog):
     """The command line takes the log over, which would hide it from later tests' `caplog`."""
     log.handlers, log.propagate = [], True
-    log.setLevel(logging.WARNING)  # not the root's level, which libraries raise
+    # Also the level of caplog's handler, which NNCF raises along with its own logger's.
+    caplog.set_level(logging.WARNING, log.name)
 
 
 @pytest.fixture

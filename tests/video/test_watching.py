@@ -77,9 +77,7 @@ def test_a_file_that_is_never_finished_comes_in_the_end_to_be_reported(folder):
     assert folder.after(watching.PATIENCE) == ["a.mp4"]
 
 
-def test_a_share_that_goes_away_is_reported_once_and_followed_again(folder, tmp_path, monkeypatch):
-    warnings = []
-    monkeypatch.setattr(watching, "log", SimpleNamespace(warning=warnings.append))
+def test_a_share_that_goes_away_is_reported_once_and_followed_again(folder, tmp_path, caplog):
     (folder.path / "a.ts").write_bytes(b"G" * 188)
     assert folder.after(10) == ["a.ts"]
     folder.path.rename(tmp_path / "away")
@@ -87,7 +85,7 @@ def test_a_share_that_goes_away_is_reported_once_and_followed_again(folder, tmp_
     (tmp_path / "away/b.ts").write_bytes(b"G" * 188)
     (tmp_path / "away").rename(folder.path)
     assert folder.after(10) == ["b.ts"]
-    assert "".join(warnings).count("Still watching") == 1
+    assert caplog.text.count("Still watching") == 1
 
 
 def test_between_sweeps_only_changed_folders_are_listed(folder, monkeypatch):
