@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from passerby.experiments.runs import Run, as_begun
 
@@ -116,13 +116,17 @@ def train(
 
 
 def objective_of(run: Run, datasets: Sequence[Dataset]) -> MakeObjective:
-    cameras, trained = numbered(datasets, "camera"), run.start is not None
+    options: dict[str, Any] = {
+        "cameras": numbered(datasets, "camera"),
+        "data_sets": np.repeat(np.arange(len(datasets)), [len(data.train) for data in datasets]),
+        "trained": run.start is not None,
+    }
     if not run.teachers:
-        return partial(Supervised, run.recipe, run.groups, cameras=cameras, trained=trained)
+        return partial(Supervised, run.recipe, run.groups, **options)
     log.info("The teachers embed the training crops.")
     vectors = [Embedder(folder).embed(run.paths, flip=True) for folder in run.teachers]
     targets = unit_vectors(np.hstack(vectors))
-    return partial(Distilled, run.recipe, run.groups, targets, cameras=cameras, trained=trained)
+    return partial(Distilled, run.recipe, run.groups, targets, **options)
 
 
 def _describe(dataset: Dataset) -> TrainingData:

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 from passerby.core.sampling import evenly
-from passerby.models.network import Features
+from passerby.models.network import Features, Network
 from passerby.retrieval.clustering import OUTLIER, cluster
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.training import losses
@@ -42,7 +42,7 @@ class Clustered(Identification):
         self.register_buffer("memory", torch.zeros(0, example.descriptor.shape[1]))
         self.register_load_state_dict_pre_hook(_fit_memory)
 
-    def begin_epoch(self, describe_all: Callable[[], Tensor]) -> dict[str, float]:
+    def begin_epoch(self, network: Network, describe_all: Callable[[], Tensor]) -> dict[str, float]:
         vectors = unit_vectors(describe_all().numpy())
         clusters = cluster(_shortened(vectors), self.cameras)
         sizes, outliers = clusters.sizes, int((clusters.labels == OUTLIER).sum())

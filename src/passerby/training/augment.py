@@ -8,6 +8,7 @@ from passerby.models.network import Network
 from passerby.training.settings import Augmentation
 
 WHITE_BALANCE_POWER = 0.3
+BLUR_SIDE = 3  # pixels that merge into one in the softest crop
 ERASE_ASPECT = 0.3  # height over width lies between this and its inverse
 ERASE_TRIES = 10  # rectangles drawn for each image; the first that fits is used
 HUE_TURNS = 3  # the ways to rotate red, green and blue
@@ -23,14 +24,49 @@ def turn_hues(crops: Tensor, turns: Tensor) -> Tensor:
 def augment(crops: Tensor, settings: Augmentation, network: Network) -> Tensor:
     """B×H×W×3 uint8 to the network's normalised B×3×H×W, channels-last in memory."""
     crops = flip_and_shift(crops, settings.flip, settings.pad)
-    images = normalised(crops, settings.colour, network)
+    images = as_images(crops)
+    if settings.scale:
+        images = rescale(images, settings.scale)
+    if settings.blur:
+        images = refocus(images, settings.blur)
+    images = network.normalise(recolour(images, settings))
+    if not settings.erase:
+        return images
     fill = torch.randn_like(images) if settings.erase_fill == "noise" else images.new_zeros(())
     return torch.where(erased_areas(crops, settings)[:, None], fill, images)
 
 
-def normalised(pictures: Tensor, colour: float, network: Network) -> Tensor:
-    images = pictures.permute(0, 3, 1, 2) / 255
-    return network.normalise(relight(images, colour) if colour else images)
+def as_images(pictures: Tensor) -> Tensor:
+    """B×H×W×3 uint8 to B×3×H×W in [0, 1]."""
+    return pictures.permute(0, 3, 1, 2) / 255
+
+
+def recolour(images: Tensor, settings: Augmentation) -> Tensor:
+    if settings.colour:
+        images = relight(images, settings.colour)
+    if settings.gamma:
+        images = images ** (settings.gamma * _draws(images, 1)).exp()
+    return images
+
+
+def _draws(images: Tensor, count: int) -> Tensor:
+    """B×count×1×1, from -1 to 1."""
+    return 2 * torch.rand(len(images), count, 1, 1, device=images.device) - 1
+
+
+def rescale(images: Tensor, strength: float) -> Tensor:
+    """As a looser or tighter box would show the person."""
+    zoom = 1 + strength * _draws(images, 2).flatten(1)
+    grid = F.affine_grid(F.pad(zoom.diag_embed(), (0, 1)), [*images.shape], align_corners=False)
+    scaled = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return scaled.contiguous(memory_format=torch.channels_last)
+
+
+def refocus(images: Tensor, strength: float) -> Tensor:
+    """As a farther or a nearer camera would show the person."""
+    small = F.avg_pool2d(images, BLUR_SIDE, ceil_mode=True)
+    soft = F.interpolate(small, images.shape[2:], mode="bilinear")
+    return images.lerp(soft, strength * (0.25 + 0.75 * _draws(images, 1))).clamp(0, 1)
 
 
 def flip_and_shift(crops: Tensor, flip: float, pad: int) -> Tensor:
@@ -47,7 +83,7 @@ def flip_and_shift(crops: Tensor, flip: float, pad: int) -> Tensor:
 
 def relight(images: Tensor, strength: float) -> Tensor:
     """As another camera might see it. Hue stays, because clothing's colour is the evidence."""
-    draws = 1 + strength * (2 * torch.rand(len(images), 6, 1, 1, device=images.device) - 1)
+    draws = 1 + strength * _draws(images, 6)
     brightness, contrast, saturation, balance = draws.split([1, 1, 1, 3], dim=1)
     grey = images.mean(1, keepdim=True)
     images = torch.lerp(grey, images, saturation)

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from passerby.core.boxes import Array
 from passerby.models.detector import STRIDE, cell_centres, decode
-from passerby.training.augment import normalised
+from passerby.training.augment import as_images, recolour
 from passerby.training.mosaic import Mosaics
 from passerby.training.objective import Batch, Objective, Step
 from passerby.training.pictures import Pictures
@@ -41,7 +41,7 @@ class Detection(Objective):
         drawn = [self.mosaics.draw(pictures, np.random.default_rng(seed)) for seed in seeds]
         device = step.hardware.device
         scenes = torch.from_numpy(np.stack([scene for scene, _ in drawn])).to(device)
-        images = normalised(scenes, self.recipe.augment.colour, step.network)
+        images = step.network.normalise(recolour(as_images(scenes), self.recipe.augment))
         with step.hardware.arithmetic():
             outputs = step.features(images).descriptor
         return detection_losses(outputs, [torch.from_numpy(b).float().to(device) for _, b in drawn])

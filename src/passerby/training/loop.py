@@ -100,10 +100,16 @@ class Trainer:
         while state.progress < 1:
             if state.batch == 0:
                 state.figures = self.objective.begin_epoch(
+                    self.network,
                     lambda: self.processes.agree(
                         describe(self.network, np.asarray(pictures), self.hardware).cpu()
-                    )
+                    ),
                 )
+                if self.objective.has_converged():
+                    state.progress = 1.0
+                    if self.processes.leads:
+                        self._save()
+                    return
             batches = self.objective.batches(np.random.default_rng([self.recipe.seed, state.epoch]))
             for batch in batches[state.batch :]:
                 yield batch, state.epoch + (state.batch + 1) / len(batches)

@@ -20,7 +20,7 @@ from passerby.training.distributed import Processes
 from passerby.training.hardware import Hardware
 from passerby.training.inference import fit_projection
 from passerby.training.pictures import Pictures
-from passerby.training.sampler import Integers, epoch_batches, people_per_batch
+from passerby.training.sampler import Integers, epoch_batches, people_per_batch, pools
 from passerby.training.settings import Recipe
 
 
@@ -47,9 +47,13 @@ class Objective(nn.Module):
 
     recipe: Recipe
 
-    def begin_epoch(self, describe_all: Callable[[], Tensor]) -> dict[str, float]:
+    def begin_epoch(self, network: Network, describe_all: Callable[[], Tensor]) -> dict[str, float]:
         """Prepare an epoch, and return figures for the log."""
         return {}
+
+    def has_converged(self) -> bool:
+        """Asked after `begin_epoch`. If so, the run ends before its schedule does."""
+        return False
 
     def batches(self, random: np.random.Generator) -> list[Batch]:
         """One for each step of this epoch."""
@@ -92,12 +96,14 @@ class Supervised(Identification):
         example: Features,
         cameras: Integers | None = None,
         trained: bool = False,
+        data_sets: Integers | None = None,
     ) -> None:
         super().__init__()
         self.recipe, self.labels = recipe, labels
         self.cameras = np.zeros_like(labels) if cameras is None else cameras
         people = int(labels.max(initial=-1)) + 1
         self.people = people_per_batch(recipe.batch, recipe.images_per_person, people)
+        self.pools = pools(labels, data_sets if recipe.separate_data else None, self.people)
         if (batch := self.people * recipe.images_per_person) < recipe.batch:
             log.info(f"With {people} people, the batch is {batch}, not {recipe.batch}.")
         turns = HUE_TURNS if recipe.augment.twins else 1
@@ -120,8 +126,11 @@ class Supervised(Identification):
 
     def batches(self, random: np.random.Generator) -> list[Batch]:
         each, twins = self.recipe.images_per_person, self.recipe.augment.twins
-        mixed = self.cameras if self.recipe.mix_cameras else None
-        batches = epoch_batches(self.labels, self.people, each, random, mixed)
+        parts = []
+        for rows in self.pools:
+            mixed = self.cameras[rows] if self.recipe.mix_cameras else None
+            parts.append(rows[epoch_batches(self.labels[rows], self.people, each, random, mixed)])
+        batches = random.permutation(np.concatenate(parts)) if parts[1:] else parts[0]
         shape = len(batches), self.people
         turns = random.integers(1, HUE_TURNS, shape) * (random.random(shape) < twins)
         return [*map(Batch, batches, turns.repeat(each, axis=1))]

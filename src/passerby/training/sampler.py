@@ -19,6 +19,18 @@ def people_per_batch(batch: int, images_per_person: int, people: int) -> int:
     return min(people, batch // images_per_person)
 
 
+def pools(labels: Integers, data_sets: Integers | None, people: int) -> list[Integers]:
+    """The rows that may share a batch: each data set's, if each has the people to fill one.
+
+    People of two sites are told apart by the background alone, which teaches nothing.
+    """
+    if data_sets is not None:
+        apart = [np.flatnonzero(data_sets == number) for number in np.unique(data_sets)]
+        if all(len(np.unique(labels[rows])) >= people for rows in apart):
+            return apart
+    return [np.arange(len(labels))]
+
+
 def epoch_batches(
     labels: Integers,
     people: int,

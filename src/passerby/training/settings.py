@@ -26,6 +26,9 @@ class Augmentation(Settings, frozen=True, kw_only=True):
     flip: Share = 0.5
     pad: Annotated[int, Meta(ge=0)] = 0  # pixels added on each side before a random crop
     colour: Share = 0.0  # the largest relative change of brightness, contrast and saturation
+    gamma: Amount = 0.0  # values are raised to a power between e^-gamma and e^gamma
+    blur: Share = 0.0  # how far a crop may be softened, or half as far sharpened
+    scale: Rate = 0.0  # the largest relative change of a crop's height, and of its width
     twins: Share = 0.0  # of a batch's people, recoloured and counted as other people
     erase: Share = 0.5
     erase_area: tuple[Share, Share] = (0.02, 1 / 3)
@@ -62,6 +65,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     batch: Annotated[int, Meta(ge=2)] = 64
     images_per_person: Positive = 4
     mix_cameras: bool = False  # draw a person's images from as many cameras as possible
+    separate_data: bool = False  # draw each batch from one data set
     augment: Augmentation = Augmentation()
 
     losses: Losses = Losses()
