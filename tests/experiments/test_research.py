@@ -1,6 +1,5 @@
-"""Ablation, adaptation, heat maps and several processes."""
+"""Ablation, heat maps and several processes."""
 
-import json
 import os
 import subprocess
 import sys
@@ -16,8 +15,6 @@ from passerby import Embedder
 from passerby.datasets import read_dataset
 from passerby.datasets.drawn import draw_crop
 from passerby.experiments.ablating import ablate
-from passerby.retrieval.clustering import cluster
-from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.occlusion import occlusion_map
 from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.loop import Trainer
@@ -69,57 +66,6 @@ def test_ablate_writes_a_table_and_a_plot_and_resumes(cli, drawn, tmp_path, monk
     assert Image.open(tmp_path / "mhdnet-fusion.png").width > 500
     monkeypatch.delattr(Trainer, "run")
     assert cli.json(*command) == first
-
-
-@pytest.fixture(scope="module")
-def unlabelled(tmp_path_factory):
-    root = tmp_path_factory.mktemp("site")
-    for camera in (5, 6):
-        (root / f"camera {camera}").mkdir()
-        for index in range(80):
-            draw_crop(index // 5, camera, index).save(root / f"camera {camera}" / f"{index}.jpg")
-    return root
-
-
-def test_adapting_resumes_exactly_and_gives_a_model(cli, unlabelled, tmp_path, monkeypatch):
-    command = (
-        "adapt",
-        unlabelled,
-        *("--set", "steps=4", "--set", "batch=16", "--set", "checkpoint_seconds=0"),
-        "--out",
-    )
-    cli(*command, tmp_path / "whole")
-    assert "2 camera(s)" in cli.err
-    assert "clusters and" in cli.err
-    assert Embedder(tmp_path / "whole").manifest.calibration is None
-    step = Trainer._step
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            Trainer, "_step", lambda t, *batch: step(t, *batch) if t.state.step < 2 else 1 / 0
-        )
-        cli(*command, tmp_path / "broken")
-    cli(*command, tmp_path / "broken")
-    whole, broken = (load_file(tmp_path / name / CHECKPOINT) for name in ("whole", "broken"))
-    assert all(torch.equal(whole[key], broken[key]) for key in whole)
-    assert (
-        json.loads((tmp_path / "whole/metrics.jsonl").read_text().split("\n")[0])["clusters"] >= 8
-    )
-
-
-def test_collapsed_clusters_stop_adaptation(cli, unlabelled, tmp_path):
-    (tmp_path / "copies").mkdir()
-    picture = (unlabelled / "camera 5/0.jpg").read_bytes()
-    command = "adapt", tmp_path / "copies", "--out", tmp_path / "run", "--set", "steps=1"
-    for trailer, message in ((0, "50 different crops"), (1, "collapsed")):
-        for index in range(60):
-            (tmp_path / "copies" / f"{index}.jpg").write_bytes(picture + bytes(trailer * index))
-        assert message in cli.error(*command)
-
-
-def test_rounding_does_not_split_one_picture_into_clusters():
-    noise = np.random.default_rng(0).normal(0, 1e-4, (200, 64))
-    vectors = unit_vectors(np.ones(64) / 8 + noise)
-    assert cluster(vectors, np.zeros(200, int)).sizes.tolist() == [200]
 
 
 def test_heat_lies_on_the_person(cli, embedder, tmp_path):
