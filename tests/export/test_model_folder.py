@@ -161,7 +161,7 @@ def test_the_accurate_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
     assert "use --model accurate" in cli.error("search", crop, "--in", gallery)
     assert "(accurate)" in cli("info", gallery)
     cli("reindex", gallery)
-    assert "(accurate), and is 76fb01ee2e7f (default)" in cli.err
+    assert "(accurate), and is 76fb01ee2e7f (market)" in cli.err
     monkeypatch.chdir(tmp_path)
     shutil.copytree(runs("quick"), "accurate")
     assert Embedder("accurate").dimensions == 16  # the user's own folder comes first

@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 from passerby.core.errors import PasserbyError
 
 Model = Annotated[
-    str, Parameter(help="A model folder, or a bundled model: 'default' or 'accurate'.")
+    str, Parameter(help="A model folder, or a bundled model: 'default', 'market' or 'accurate'.")
 ]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Overwrite = Annotated[

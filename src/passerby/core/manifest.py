@@ -21,8 +21,11 @@ GRAPH_FILES = {"onnx": (GRAPH,), "ir": ("model.xml", "model.bin")}
 IR_JOINT = b"\0"
 IMPORTED = "imported"  # the family of a model that came as a graph, with no network behind it
 BUNDLED = Path(__file__).parents[1] / "bundled"
-DEFAULT = BUNDLED / "default"
+MARKET = BUNDLED / "market"
+DEFAULT = MARKET
 ACCURATE = BUNDLED / "accurate"  # a graph without weights, to keep the package small
+# A gallery opens with the model that made it, so every released model stays.
+BUNDLED_MODELS = {folder.name: folder for folder in (DEFAULT, MARKET, ACCURATE)}
 DETECTOR = BUNDLED / "detector"
 MAX_MANIFEST_BYTES = 100_000_000
 MAX_MODEL_BYTES = 2**31  # as ONNX allows a graph in one file
@@ -88,17 +91,18 @@ def model_folder(model: StrPath | None) -> Path:
     folder = Path(model)
     if (folder / MANIFEST).is_file():
         return folder
-    if model == "accurate":
-        return ACCURATE
+    if isinstance(model, str) and model in BUNDLED_MODELS:
+        return BUNDLED_MODELS[model]
     raise PasserbyError(
         f"{folder} is not a model folder (no {MANIFEST}): "
-        "give the --out folder of a finished `passerby train` or `import`, 'default' or 'accurate'."
+        "give the --out folder of a finished `passerby train` or `import`, "
+        f"or one of the names {', '.join(BUNDLED_MODELS)}."
     )
 
 
 def bundled_name(fingerprint: str) -> str | None:
     """The `--model` value of the bundled model with this fingerprint."""
-    names = {read_manifest(folder).fingerprint: folder.name for folder in (DEFAULT, ACCURATE)}
+    names = {read_manifest(folder).fingerprint: name for name, folder in BUNDLED_MODELS.items()}
     return names.get(fingerprint)
 
 

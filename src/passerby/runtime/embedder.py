@@ -43,10 +43,17 @@ def snapshot(image: ImageLike) -> ImageLike:
 
 
 class Embedder:
-    """Embeds person crops with a model folder, "default" or "accurate". Safe across threads.
+    """Turns person crops into unit vectors. It is safe to share between threads.
 
-    `precision="fp32"` turns off bf16, which is used where the processor has it. `device="auto"`
-    takes CUDA if it can, except for an int8 graph, whose vectors the weights only approximate.
+    Args:
+        model: A model folder, or a bundled model: "default", "market" or "accurate".
+        precision: "fp32" turns off bf16, which is used where the processor has it.
+        device: "auto" takes CUDA if it can, except for an int8 graph, whose vectors the PyTorch
+            weights only approximate.
+
+    Example:
+        >>> first, second = Embedder().embed(["a.jpg", "b.jpg"])
+        >>> score = first @ second
     """
 
     def __init__(
