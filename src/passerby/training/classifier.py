@@ -1,11 +1,38 @@
 """The identity classifier on each head. It is used in training only."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 COSINE_SCALE, COSINE_MARGIN = 16, 0.15
 COSINE_SPREAD = 0.02  # of the starting weights
+
+
+class _Cosines(torch.autograd.Function):
+    """Of unit vectors with each row of weights.
+
+    Normalising the weights first gives the same, in a dozen more passes over them. With thousands
+    of people, those take longer than a small network does.
+    """
+
+    @staticmethod
+    def forward(context: Any, unit: Tensor, weight: Tensor) -> Tensor:
+        shrink = weight.norm(dim=1).clamp(min=1e-12).reciprocal()
+        rounded = weight.to(unit.dtype)
+        cosines = F.linear(unit, rounded) * shrink
+        context.save_for_backward(unit, weight, rounded, shrink, cosines)
+        return cosines
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        unit, weight, rounded, shrink, cosines = context.saved_tensors
+        scaled = gradient * shrink
+        along = (scaled * cosines).sum(0) * shrink
+        scaled = scaled.to(unit.dtype)
+        for_weight = (scaled.T @ unit).to(weight.dtype).addcmul_(weight, along[:, None], value=-1)
+        return scaled @ rounded, for_weight
 
 
 class Classifier(nn.Module):
@@ -33,7 +60,9 @@ class Classifier(nn.Module):
             return logits.float()
         unit = F.normalize(head, dim=1)
         met = self._meet(unit, labels) if self.trained else 1
-        cosines = F.linear(unit, F.normalize(self.linear.weight, dim=1)).float() * met
+        if torch.is_autocast_enabled(unit.device.type):
+            unit = unit.to(torch.get_autocast_dtype(unit.device.type))
+        cosines: Tensor = _Cosines.apply(unit, self.linear.weight) * met
         return COSINE_SCALE * (cosines - COSINE_MARGIN * F.one_hot(labels, cosines.shape[1]))
 
     @torch.no_grad()

@@ -14,13 +14,13 @@ from torch.overrides import TorchFunctionMode
 
 from passerby.core.errors import PasserbyError
 from passerby.core.parallel import bf16_allowed
-from passerby.training import depthwise, winograd
+from passerby.training import depthwise, pooling, winograd
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class CpuConvolutions(TorchFunctionMode):
-    """Inside this context, convolution layers take our own code where it is faster."""
+    """Inside this context, convolutions and pooling take our own code where it is faster."""
 
     def __init__(self, fp32: bool) -> None:
         self._fp32 = fp32
@@ -37,6 +37,8 @@ class CpuConvolutions(TorchFunctionMode):
                 return winograd.convolve(*arguments[:2])
             if depthwise.pays(*arguments):
                 return depthwise.convolve(*arguments)
+        if function is F.max_pool2d and pooling.pays(*arguments, **(keywords or {})):
+            return pooling.max_pool(arguments[0])
         return function(*arguments, **(keywords or {}))
 
 
