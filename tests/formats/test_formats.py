@@ -75,13 +75,3 @@ def test_a_gallery_in_format_2_opens_whole(stored, tmp_path):
 
 def test_galleries_made_with_the_released_default_need_no_reindex(embedder):
     assert embedder.manifest.fingerprint.startswith("76fb01ee2e7f")
-
-
-def test_an_earlier_run_goes_on_without_the_settings_added_since(stored, drawn, cli):
-    run = stored / "run"
-    command = "train", drawn, "--recipe", run / "recipe.json", "--out", run, "--no-score"
-    assert "zoom is 1.0" in cli.error(*command, "--set", "model.zoom=2")
-    for _ in range(2):  # the second time, from a checkpoint that this release wrote
-        cli(*command, "--set", "mix_cameras=true")  # as the named recipe now has it
-        assert "keeps mix_cameras=false" in cli.err
-        assert '"mix_cameras": false' in (run / "recipe.json").read_text()

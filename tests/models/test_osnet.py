@@ -11,7 +11,7 @@ from passerby import Embedder, PasserbyError
 from passerby.core.images import load_crop
 from passerby.datasets.drawn import draw_crop
 from passerby.experiments.importing.folder import import_model
-from passerby.experiments.training import resolve_recipe
+from passerby.experiments.training import plan_training
 from passerby.models import build
 from passerby.models.osnet.checkpoint import read_osnet
 from passerby.models.weights import load_network
@@ -52,7 +52,7 @@ def test_a_trainers_checkpoint_becomes_a_folder_that_can_be_fine_tuned(tmp_path)
         expected = read_osnet(file, SIZE)[0](bgr)
     assert np.allclose(Embedder(model, precision="fp32").embed(crops), expected, atol=1e-5)
 
-    recipe, start = resolve_recipe("quick", [], model)
+    recipe, start, *_ = plan_training(tmp_path / "run", "quick", [], model)
     network = load_network(start, into=build(recipe.model, pretrained=False))
     assert torch.allclose(network(bgr.flip(1)), expected, atol=1e-5)
 

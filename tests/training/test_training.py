@@ -315,7 +315,7 @@ def test_settings_as_people_type_them():
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ("depth=2", "model.depth"),
+        ("model.dept=2", "model.depth"),
         ("lr", "KEY=VALUE"),
         ("lr=fast", "lr"),
         ("minutes=-1", "minutes"),

@@ -1,5 +1,6 @@
 """The commands that make models. They need the `train` extra."""
 
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -55,8 +56,8 @@ def train(
 
     if minutes is not None:
         settings = (*settings, f"minutes={minutes}")
-    resolved, start = training.resolve_recipe(recipe, settings, model)
-    detects, paths = isinstance(resolved.model, DetectorConfig), dict.fromkeys(data)
+    plan = training.plan_training(out, recipe, settings, model, teacher)
+    detects, paths = isinstance(plan.recipe.model, DetectorConfig), dict.fromkeys(data)
     with run_folder(out, overwrite=overwrite):
         if detects:
             from passerby.datasets.scenes import read_scenes
@@ -68,15 +69,13 @@ def train(
                 )
             scenes = [read_scenes(path, holdout) for path in paths]
             log.info("\n".join(part.summary() for part in scenes))
-            manifest = train_detector(scenes, resolved, out, start, scored=not no_score)
+            manifest = train_detector(scenes, plan, out, scored=not no_score)
         else:
             datasets = [read_dataset(path, holdout) for path in paths]
             if validate:
                 datasets = [hold_out(dataset, holdout) for dataset in datasets]
             log.info("\n".join(dataset.summary() for dataset in datasets))
-            manifest = training.train(
-                datasets, resolved, out, start=start, teachers=teacher, scored=not no_score
-            )
+            manifest = training.train(datasets, plan, out, scored=not no_score)
     if manifest is None:
         return
     log.info(f"The model is in {out}. Use it with --{'detector' if detects else 'model'} {out}.")
@@ -92,7 +91,7 @@ def train(
 
 
 def recipes(name: str | None = None, /, *, json: Json = False) -> None:
-    """List the recipes, or one recipe's settings.
+    """List the recipes, or one recipe's settings and what they mean.
 
     Parameters
     ----------
@@ -100,18 +99,28 @@ def recipes(name: str | None = None, /, *, json: Json = False) -> None:
         The recipe whose settings to show. As JSON, they are a file for `train --recipe`.
     """
     from passerby.training.presets import RECIPES, load_recipe
-    from passerby.training.settings import as_fields, flatten
+    from passerby.training.settings import as_fields, describe_settings
 
     if json:
         print_json(as_fields(load_recipe(name)) if name else list(RECIPES))
     elif name:
-        print_table(list(flatten(as_fields(load_recipe(name))).items()))
+        listed = describe_settings(load_recipe(name))
+        print_table([(key, _as_typed(value), text) for key, value, text in listed])
     else:
         rows = [
             [r.name, r.model.backbone, "{}x{}".format(*r.model.size), r.optimiser, r.epochs]
             for r in RECIPES.values()
         ]
         print_table([["recipe", "backbone", "size", "optimiser", "epochs"], *rows])
+
+
+def _as_typed(value: object) -> str:
+    """As --set takes it."""
+    if isinstance(value, tuple):
+        return ",".join(map(_as_typed, value))
+    if value is None or isinstance(value, bool):
+        return dumps(value)
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def export(

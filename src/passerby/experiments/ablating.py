@@ -4,12 +4,14 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from passerby.experiments.runs import ADDED_SETTINGS
+from passerby.experiments.resuming import Plan, run_settings
+from passerby.experiments.runs import Run
 from passerby.experiments.training import numbered, objective_of, supervised_run
 
 # isort: split
@@ -26,11 +28,13 @@ from passerby.training.distributed import join_processes
 from passerby.training.inference import embed_files
 from passerby.training.loop import Trainer
 from passerby.training.sampler import epoch_batches, people_per_batch
-from passerby.training.settings import Recipe
+from passerby.training.settings import RECORD_KEEPING, Recipe, as_fields, flatten, parse_recipe
 from passerby.training.tables import TABLES, row_recipe
 from passerby.visualisation.ablation import save_comparison
 
 SCORES = "scores.json"
+# Part of how stored rows are named, so it never changes.
+UNNAMED = (("mix_cameras", False), ("model.zoom", 1.0), ("model.mirror", False))
 
 
 def ablate(
@@ -95,16 +99,29 @@ def _steps(dataset: Dataset, recipe: Recipe) -> int:
     return recipe.epochs * len(epoch_batches(labels, people, each, np.random.default_rng(0)))
 
 
-def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
-    run, processes = supervised_run([dataset], recipe, runs), join_processes()
-    # Named by its settings and data, so that tables share the rows that they have in common.
+def _folder(run: Run, dataset: Dataset) -> Path:
+    """Named by its settings and data, so that tables share the rows that they have in common."""
     tested = [(content_mark(crop.path), *crop[1:]) for crop in dataset.query + dataset.gallery]
-    # Without the added settings, or the rows that earlier releases finished would be lost.
-    named = {
-        k: value for k, value in run.identity.items() if (k, value) not in ADDED_SETTINGS.items()
-    }
-    digest = hashlib.sha256(json.dumps([named, tested]).encode()).hexdigest()
-    run = dataclasses.replace(run, folder=runs / digest[:12])
+
+    def named(fields: dict[str, Any]) -> Path:
+        stated = flatten(fields).items()
+        settings = {k: v for k, v in stated if k not in RECORD_KEEPING and (k, v) not in UNNAMED}
+        digest = hashlib.sha256(json.dumps([settings | run.inputs, tested]).encode()).hexdigest()
+        return run.folder / digest[:12]
+
+    # An earlier release stated fewer settings, and so gave the same row another name.
+    for path in sorted(run.folder.glob("*/recipe.json")):
+        with suppress(ValueError):  # a damaged file is no row's
+            fields = json.loads(path.read_bytes())
+            same = run_settings(parse_recipe(fields)) == run_settings(run.recipe)
+            if same and named(fields) == path.parent:
+                return path.parent
+    return named(as_fields(run.recipe))
+
+
+def _scores(dataset: Dataset, recipe: Recipe, runs: Path) -> dict[str, Any]:
+    run, processes = supervised_run([dataset], Plan(recipe), runs), join_processes()
+    run = dataclasses.replace(run, folder=_folder(run, dataset))
 
     def conclude(trainer: Trainer, _: object) -> None:
         scores = score(dataset, partial(embed_files, trainer.network, trainer.hardware))

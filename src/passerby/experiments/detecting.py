@@ -17,11 +17,11 @@ from passerby.core.progress import log, track
 from passerby.datasets import Dataset
 from passerby.datasets.scenes import Scene, Scenes
 from passerby.evaluation.detection import LOWEST_CONFIDENCE, DetectionScores, score_detections
+from passerby.experiments.resuming import Plan
 from passerby.training.detection import Detection
 from passerby.training.loop import Trainer
 from passerby.training.mosaic import Mosaics
 from passerby.training.pictures import Pictures
-from passerby.training.settings import Recipe
 from passerby.video.detector import Detector
 
 CALIBRATION_SCENES = 100  # two are drawn for each of up to this many pictures
@@ -30,13 +30,14 @@ FEWEST_PEOPLE = 50  # to measure a threshold on
 
 
 def train_detector(
-    datasets: Sequence[Scenes], recipe: Recipe, out: Path, start: Path | None, scored: bool = True
+    datasets: Sequence[Scenes], plan: Plan, out: Path, scored: bool = True
 ) -> Manifest | None:
-    """Train into `out`, or continue what is there. `start` is a detector to fine-tune."""
+    """Train into `out`, or continue what is there."""
+    recipe, start = plan.recipe, plan.start
     scenes = [scene for data in datasets for scene in data.train]
     boxes = [scene.boxes for scene in scenes]
     labels = np.concatenate([[len(b), *(b * 1e5).round().flat] for b in boxes]).astype(np.int64)
-    run = Run(out, recipe, [scene.path for scene in scenes], labels, start)
+    run = Run(out, recipe, [scene.path for scene in scenes], labels, start, command=plan.command)
 
     def export(trainer: Trainer, pictures: Pictures) -> None:
         mosaics = Mosaics(boxes, recipe.model.size, recipe.augment)

@@ -1,10 +1,9 @@
 """A run's folder: claimed by one run, trained into, and ended as a model folder."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,40 +22,22 @@ from passerby.core.folders import RUN_LOCK
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, check_vacant, read_manifest
 from passerby.core.outputs import run_folder
 from passerby.core.progress import log
+from passerby.experiments.resuming import Command, read_begun, refuse_changes, run_settings
 from passerby.export.folder import write_model
 from passerby.models import build
 from passerby.models.detector import DetectorNet
 from passerby.models.weights import load_network
-from passerby.training.checkpoint import CHECKPOINT, read_notes
+from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.distributed import join_processes
 from passerby.training.loop import MakeObjective, Trainer
 from passerby.training.pictures import Pictures, decode_crops, decode_scenes
-from passerby.training.presets import RECIPES
 from passerby.training.sampler import Integers
-from passerby.training.settings import Recipe, as_fields, flatten, override
+from passerby.training.settings import Recipe
 from passerby.visualisation.curves import save_curves
 
 Result = TypeVar("Result")
 
 FEWEST_TO_REFIT = 2000  # with fewer crops seen, the starting model's projection is the better one
-# Settings that earlier releases' checkpoints do not state, at the values that those trained with.
-ADDED_SETTINGS = {"mix_cameras": False, "model.zoom": 1.0, "model.mirror": False}
-
-
-def as_begun(run: Path, recipe: Recipe) -> Recipe:
-    """An earlier release's run goes on without what its named recipe has gained since."""
-    if not (run / CHECKPOINT).exists() or recipe.name not in RECIPES:
-        return recipe
-    stated = read_notes(run / CHECKPOINT)["identity"]
-    named = flatten(as_fields(RECIPES[recipe.name]))
-    kept = [
-        f"{key}={json.dumps(value)}"
-        for key, value in ADDED_SETTINGS.items()
-        if key not in stated and named.get(key, value) != value
-    ]
-    if kept:
-        log.info(f"This run began in an earlier release, so it keeps {' and '.join(kept)}.")
-    return override(recipe, kept)
 
 
 @dataclass(frozen=True)
@@ -67,19 +48,23 @@ class Run:
     groups: Integers  # each picture's person, its camera when adapting, or a detector's boxes
     start: Path | None = None  # a model folder to take the weights from
     teachers: Sequence[Path] = ()  # model folders
+    command: Command = field(default_factory=Command)  # from `plan_run`
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        """What must be the same for a run to resume. It survives a move to another machine."""
+    def inputs(self) -> dict[str, Any]:
+        """Known by their content, so that a run survives a move to another machine."""
         contents = "".join(map(content_mark, self.paths)).encode()
         digest = hashlib.sha256(contents + self.groups.tobytes()).hexdigest()
-        settings = flatten(as_fields(self.recipe))
-        del settings["checkpoint_seconds"]
-        return settings | {
+        return {
             "data": f"{len(self.paths)} images #{digest[:12]}",
             "starting model": self.start and read_manifest(self.start).fingerprint,
             "teacher": [read_manifest(folder).fingerprint for folder in self.teachers],
         }
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for a run to resume."""
+        return run_settings(self.recipe) | self.inputs
 
     def complete(
         self,
@@ -121,17 +106,11 @@ class Run:
                 yield
 
     def _check_same_run(self) -> None:
-        if not (self.folder / CHECKPOINT).exists():
+        if begun := read_begun(self.folder):
+            refuse_changes(self.folder, begun.inputs, self.inputs)
+            refuse_changes(self.folder, run_settings(begun.recipe), run_settings(self.recipe))
+        else:
             check_vacant(self.folder)
-            return
-        identity = ADDED_SETTINGS | self.identity
-        stored = read_notes(self.folder / CHECKPOINT)["identity"]
-        for key, earlier in (ADDED_SETTINGS | stored).items():
-            if identity.get(key) != earlier:
-                raise PasserbyError(
-                    f"{self.folder} holds a run whose {key} is {earlier}, not {identity.get(key)}: "
-                    "repeat its command to resume it, or choose another --out."
-                )
 
     def _fit(self, objective: MakeObjective) -> tuple[Trainer, Pictures]:
         recipe, folder = self.recipe, self.folder
@@ -143,7 +122,8 @@ class Run:
             dimensions = read_manifest(self.start).architecture.get("dimensions")
             same_projection = dimensions == recipe.model.dimensions
             load_network(self.start, into=network, keep_projection=same_projection)
-        trainer = Trainer(recipe, network, objective, folder, self.identity)
+        identity = self.identity | {"command": msgspec.to_builtins(self.command)}
+        trainer = Trainer(recipe, network, objective, folder, identity)
         pictures: Pictures = (
             decode_scenes(self.paths, folder)
             if isinstance(network, DetectorNet)

@@ -6,72 +6,53 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from passerby.experiments.runs import Run, as_begun
+from passerby.experiments.runs import Run
 
 # isort: split
 import msgspec
 import numpy as np
 
-from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath, content_mark
-from passerby.core.manifest import (
-    DETECTOR,
-    Manifest,
-    TrainingData,
-    model_folder,
-    read_manifest,
-)
+from passerby.core.manifest import DETECTOR, Manifest, TrainingData, read_manifest
 from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.datasets.records import count_people
 from passerby.evaluation.calibrating import measure
-from passerby.models import parse_config
-from passerby.models.detector import DetectorConfig
+from passerby.experiments.resuming import Plan, plan_run
+from passerby.experiments.resuming import on_model as on_model
 from passerby.retrieval.similarity import unit_vectors
 from passerby.runtime.embedder import Embedder
 from passerby.training.distillation import Distilled
 from passerby.training.loop import MakeObjective
 from passerby.training.objective import Supervised
-from passerby.training.presets import load_recipe
+from passerby.training.presets import RECIPES, load_recipe
 from passerby.training.sampler import Integers, people_per_batch
-from passerby.training.settings import Recipe, override
+from passerby.training.settings import Changes
 
 FINE_TUNING_RATE = 0.2  # of the recipe's, or a small data set would overwrite what a model knows
 
 
-def resolve_recipe(
-    name: str, assignments: Sequence[str], model: StrPath | None = None
-) -> tuple[Recipe, Path | None]:
-    """A recipe with its changes, and the model to fine-tune, which brings its own network."""
-    recipe = load_recipe(name)
-    start = None if model is None else model_folder(model)
-    if recipe.name == "detector" and model in (None, "default"):
-        start = DETECTOR
-    if start is not None and recipe.name == name:  # a recipe file is taken as it is
-        recipe = on_model(msgspec.structs.replace(recipe, lr=recipe.lr * FINE_TUNING_RATE), start)
-    return override(recipe, assignments), start
-
-
-def on_model(recipe: Recipe, folder: Path) -> Recipe:
-    config = parse_config(read_manifest(folder).architecture)
-    if isinstance(config, DetectorConfig) != isinstance(recipe.model, DetectorConfig):
-        kind = "a detector" if isinstance(config, DetectorConfig) else "a Re-ID model"
-        raise PasserbyError(f"{folder} is {kind}, which '{recipe.name}' does not train.")
-    frozen = recipe.frozen if type(config) is type(recipe.model) else ()
-    return msgspec.structs.replace(recipe, model=config, frozen=frozen)
-
-
-def supervised_run(
-    datasets: Sequence[Dataset],
-    recipe: Recipe,
+def plan_training(
     out: Path,
-    start: Path | None = None,
-    teachers: Sequence[Path] = (),
-) -> Run:
-    labels = numbered(datasets, "person")
+    name: str,
+    changes: Changes = (),
+    model: StrPath | None = None,
+    teachers: Sequence[StrPath] = (),
+) -> Plan:
+    """`name` is a recipe's, or a recipe file's. `model` is one to fine-tune."""
+    recipe, named = load_recipe(name), name in RECIPES
+    if recipe.name == "detector" and model in (None, "default"):
+        model = DETECTOR
+    if model is not None and named:
+        recipe = msgspec.structs.replace(recipe, lr=recipe.lr * FINE_TUNING_RATE)
+    return plan_run(out, recipe, changes, model, teachers, named=named)
+
+
+def supervised_run(datasets: Sequence[Dataset], plan: Plan, out: Path) -> Run:
+    labels, recipe = numbered(datasets, "person"), plan.recipe
     people_per_batch(recipe.batch, recipe.images_per_person, len(np.unique(labels)))  # fail early
     paths = [crop.path for data in datasets for crop in data.train]
-    return Run(out, as_begun(out, recipe), paths, labels, start, teachers)
+    return Run(out, recipe, paths, labels, plan.start, plan.teachers, plan.command)
 
 
 def numbered(datasets: Sequence[Dataset], field: Literal["person", "camera"]) -> Integers:
@@ -82,20 +63,13 @@ def numbered(datasets: Sequence[Dataset], field: Literal["person", "camera"]) ->
 
 
 def train(
-    datasets: Sequence[Dataset],
-    recipe: Recipe,
-    out: StrPath,
-    *,
-    start: StrPath | None = None,
-    teachers: Sequence[StrPath] = (),
-    scored: bool = True,
+    datasets: Sequence[Dataset], plan: Plan, out: Path, scored: bool = True
 ) -> Manifest | None:
-    """Train into `out`, or continue what is there. `start` is a model to fine-tune.
+    """Train into `out`, or continue what is there.
 
     Under `torchrun`, every process but the first returns None.
     """
-    folder = None if start is None else model_folder(start)
-    run = supervised_run(datasets, recipe, Path(out), folder, [*map(model_folder, teachers)])
+    run = supervised_run(datasets, plan, out)
     names = [dataset.name for dataset in datasets]
     datasets = [
         dataclasses.replace(data, name=f"{data.name} {n}") if names.count(data.name) > 1 else data

@@ -1,12 +1,14 @@
 """A one-stage, anchor-free person detector: each cell of one map proposes one box."""
 
+from typing import Annotated
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from passerby.models import backbones
 from passerby.models.layers import conv_bn_relu
-from passerby.models.network import Features, Network, NetworkConfig, Positive
+from passerby.models.network import Features, Network, NetworkConfig, Positive, doc
 
 STRIDE = 8
 USUAL_BOX = (24.0, 64.0)  # the width and height that an output of zero stands for
@@ -19,7 +21,9 @@ STARTING_LOGIT = (
 class DetectorConfig(NetworkConfig, frozen=True, kw_only=True, tag="detector"):
     """`size` is that of the training scenes. The trained network takes any multiples of 32."""
 
-    widths: tuple[Positive, Positive, Positive] = (48, 64, 96)  # at strides 8, 16 and 32
+    widths: Annotated[
+        tuple[Positive, Positive, Positive], doc("The channels at strides 8, 16 and 32.")
+    ] = (48, 64, 96)
 
     def __post_init__(self) -> None:
         if self.dimensions or self.mirror:

@@ -14,6 +14,11 @@ Positive = Annotated[int, msgspec.Meta(gt=0)]
 Rate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 
+def doc(description: str) -> msgspec.Meta:
+    """A setting's description, which `passerby recipes NAME` and the reference show."""
+    return msgspec.Meta(description=description)
+
+
 class NetworkConfig(
     msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="family"
 ):

@@ -13,7 +13,6 @@ from passerby.training.settings import Recipe
 
 WARMUP_START = 0.01  # of the full rate
 COSINE_FLOOR = 0.002
-STEP_DROPS = (0.75, 0.875)  # MSMG-Net's epochs 120 and 140 of 160
 
 
 def rate_factor(recipe: Recipe, progress: float) -> float:
@@ -21,7 +20,7 @@ def rate_factor(recipe: Recipe, progress: float) -> float:
     if progress < recipe.warmup:
         return WARMUP_START + (1 - WARMUP_START) * progress / recipe.warmup
     if recipe.schedule == "step":
-        return 0.1 ** sum(progress >= drop for drop in STEP_DROPS)
+        return 0.1 ** sum(progress >= drop for drop in recipe.drops)
     if recipe.schedule == "cosine":
         return COSINE_FLOOR + (1 - COSINE_FLOOR) * (1 + math.cos(math.pi * progress)) / 2
     return (1 - progress) / (1 - recipe.warmup)

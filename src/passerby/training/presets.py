@@ -23,6 +23,7 @@ MSMG = Recipe(
     lr=2.5e-4,
     weight_decay=5e-4,
     schedule="step",
+    drops=(120 / 160, 140 / 160),
 )
 MHDNET = Recipe(
     name="mhdnet",

@@ -1,21 +1,29 @@
-"""A recipe: every setting of a run, as a typed value."""
+"""A recipe: every setting of a run, as a typed value with its description.
+
+A new setting's default must be what runs did before it existed, because older checkpoints and
+recipe files do not state it. Give the better value to the named recipes instead.
+"""
 
 import difflib
 import json
 import re
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
 
 from passerby.core.errors import PasserbyError
 from passerby.models import ModelConfig
-from passerby.models.network import Positive, Rate
+from passerby.models.network import Positive, Rate, doc
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 AboveZero = Annotated[float, Meta(gt=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0)]
+Changes = Iterable[str] | Mapping[str, Any]  # "KEY=VALUE" as typed, or values by key
+
+RECORD_KEEPING = ("checkpoint_seconds",)  # no result depends on these, so a run may change them
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -23,28 +31,42 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Augmentation(Settings, frozen=True, kw_only=True):
-    flip: Share = 0.5
-    pad: Annotated[int, Meta(ge=0)] = 0  # pixels added on each side before a random crop
-    colour: Share = 0.0  # the largest relative change of brightness, contrast and saturation
-    gamma: Amount = 0.0  # values are raised to a power between e^-gamma and e^gamma
-    blur: Share = 0.0  # how far a crop may be softened, or half as far sharpened
-    scale: Rate = 0.0  # the largest relative change of a crop's height, and of its width
-    twins: Share = 0.0  # of a batch's people, recoloured and counted as other people
-    erase: Share = 0.5
-    erase_area: tuple[Share, Share] = (0.02, 1 / 3)
-    erase_fill: Literal["mean", "noise"] = "mean"
+    flip: Annotated[Share, doc("The share of pictures that are mirrored.")] = 0.5
+    pad: Annotated[Count, doc("Pixels added on each side before a random crop.")] = 0
+    colour: Annotated[
+        Share,
+        doc(
+            "The largest relative change of brightness, contrast, saturation and white balance. "
+            "It trades accuracy at the training site for accuracy at others."
+        ),
+    ] = 0.0
+    gamma: Annotated[Amount, doc("Values are raised to a power from e^-gamma to e^gamma.")] = 0.0
+    blur: Annotated[Share, doc("How far a crop may be softened, or half as far sharpened.")] = 0.0
+    scale: Annotated[Rate, doc("The largest relative change of a crop's height or width.")] = 0.0
+    twins: Annotated[
+        Share,
+        doc(
+            "The share of a batch's people whose red, green and blue are rotated. Each rotation "
+            "counts as another person, which triples the people to tell apart."
+        ),
+    ] = 0.0
+    erase: Annotated[Share, doc("The share of pictures in which a rectangle is erased.")] = 0.5
+    erase_area: Annotated[
+        tuple[Share, Share], doc("The smallest and largest share of a picture that is erased.")
+    ] = (0.02, 1 / 3)
+    erase_fill: Annotated[
+        Literal["mean", "noise"], doc("What fills the rectangle: the 'mean' colour, or 'noise'.")
+    ] = "mean"
 
 
 class Losses(Settings, frozen=True, kw_only=True):
-    """The weight of each term."""
-
-    id: Amount = 1.0
-    triplet: Amount = 1.0
-    pair: Amount = 0.0
-    circle: Amount = 0.0
-    contrast: Amount = 0.0
-    instance: Amount = 0.0
-    sphere: Amount = 0.0
+    id: Annotated[Amount, doc("The weight of cross-entropy over the training people.")] = 1.0
+    triplet: Annotated[Amount, doc("The weight of the batch-hard triplet loss.")] = 1.0
+    pair: Annotated[Amount, doc("The weight of a smooth triplet on the whole descriptor.")] = 0.0
+    circle: Annotated[Amount, doc("The weight of the circle loss.")] = 0.0
+    contrast: Annotated[Amount, doc("The weight of the contrastive loss.")] = 0.0
+    instance: Annotated[Amount, doc("The weight of a loss that parts people's means.")] = 0.0
+    sphere: Annotated[Amount, doc("The weight of SphereFace's angular softmax.")] = 0.0
 
     def __post_init__(self) -> None:
         if not any(msgspec.structs.astuple(self)):
@@ -52,38 +74,103 @@ class Losses(Settings, frozen=True, kw_only=True):
 
 
 class Recipe(Settings, frozen=True, kw_only=True):
-    name: str
+    name: Annotated[str, doc("What the log and the model's manifest call this recipe.")]
     model: ModelConfig
-    pretrained: bool = True
-    frozen: tuple[str, ...] = ()  # submodules that keep their starting weights
+    pretrained: Annotated[bool, doc("Start the backbone from its published weights.")] = True
+    frozen: Annotated[
+        tuple[str, ...],
+        doc(
+            "Submodules that keep their starting weights, such as 'stem'. Their batch-norm "
+            "statistics still follow the data."
+        ),
+    ] = ()
 
-    # The schedule spans `minutes` if given, else `steps` if given, else `epochs`.
-    epochs: Positive
-    steps: Positive | None = None
-    minutes: AboveZero | None = None
+    epochs: Annotated[Positive, doc("The schedule's length, unless steps or minutes is set.")]
+    steps: Annotated[Positive | None, doc("The schedule's length, unless minutes is set.")] = None
+    minutes: Annotated[
+        AboveZero | None,
+        doc("Fit the schedule to this much training. Decoding, export and scoring come on top."),
+    ] = None
 
-    batch: Annotated[int, Meta(ge=2)] = 64
-    images_per_person: Positive = 4
-    mix_cameras: bool = False  # draw a person's images from as many cameras as possible
-    separate_data: bool = False  # draw each batch from one data set
+    batch: Annotated[int, Meta(ge=2), doc("Pictures in a step, over all processes.")] = 64
+    images_per_person: Annotated[
+        Positive, doc("Each person's pictures in a batch. With few people, the batch shrinks.")
+    ] = 4
+    mix_cameras: Annotated[
+        bool,
+        doc("Draw a person's pictures from as many cameras as possible, and shuffle the batches."),
+    ] = False
+    separate_data: Annotated[bool, doc("Draw each batch from one data set.")] = False
     augment: Augmentation = Augmentation()
 
     losses: Losses = Losses()
-    distillation: AboveZero = 1.0  # the weight of the teachers' losses, if there are teachers
-    label_smoothing: Rate = 0.0
-    margin: Amount = 0.3
-    classifier: Literal["plain", "mgn", "cosine"] = "plain"
+    distillation: Annotated[AboveZero, doc("The weight of the teachers' losses, if any.")] = 1.0
+    label_smoothing: Annotated[Rate, doc("The share of a label that goes to everyone.")] = 0.0
+    margin: Annotated[Amount, doc("The triplet loss's margin.")] = 0.3
+    classifier: Annotated[
+        Literal["plain", "mgn", "cosine"],
+        doc("'plain' is linear, 'mgn' has a bias too, and 'cosine' has CosFace's margin."),
+    ] = "plain"
 
-    optimiser: Literal["adam", "sgd", "muon"]
-    lr: AboveZero
-    vector_lr: AboveZero = 2e-3  # with Muon: AdamW's rate, for norms, biases and classifiers
-    weight_decay: Amount
-    schedule: Literal["step", "cosine", "linear"]
-    warmup: Rate = 0.0  # share of the schedule
+    optimiser: Annotated[
+        Literal["adam", "sgd", "muon"],
+        doc("'adam', 'sgd' (with momentum, and biases at twice the rate) or 'muon'."),
+    ]
+    lr: Annotated[AboveZero, doc("The highest learning rate. Muon's is relative to each matrix.")]
+    vector_lr: Annotated[
+        AboveZero, doc("With Muon, the rate at which AdamW trains norms, biases and classifiers.")
+    ] = 2e-3
+    weight_decay: Annotated[Amount, doc("The weight decay. With Muon, only matrices decay.")]
+    schedule: Annotated[
+        Literal["step", "cosine", "linear"],
+        doc("How the rate falls: 'step', 'cosine' or 'linear'."),
+    ]
+    drops: Annotated[
+        tuple[Share, ...], doc("The shares of a 'step' schedule at which the rate falls tenfold.")
+    ] = (0.75, 0.875)
+    warmup: Annotated[Rate, doc("The share of the schedule in which the rate rises.")] = 0.0
 
-    seed: Annotated[int, Meta(ge=0)] = 0
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    checkpoint_seconds: Amount = 60.0
+    seed: Annotated[Count, doc("Decides the starting weights and every random draw.")] = 0
+    precision: Annotated[
+        Literal["auto", "fp32", "bf16", "fp16"],
+        doc(
+            "'fp32', 'bf16' or 'fp16'. 'auto' is mixed precision on CUDA, bf16 on a CPU that has "
+            "it in hardware, and fp32 otherwise."
+        ),
+    ] = "auto"
+    checkpoint_seconds: Annotated[Amount, doc("The time between two checkpoints.")] = 60.0
+
+
+class Setting(NamedTuple):
+    key: str  # as for --set
+    value: Any
+    description: str
+
+
+def describe_settings(recipe: Recipe) -> list[Setting]:
+    """List a recipe's settings, in the order of their declaration.
+
+    Args:
+        recipe: The recipe. Its network decides which `model.*` settings there are.
+
+    Returns:
+        Each setting's key, its value in this recipe, and its description.
+
+    Example:
+        >>> for key, value, description in describe_settings(load_recipe("quick")):
+        ...     print(key, value, description)
+    """
+
+    def described(group: Struct, prefix: str) -> Iterator[Setting]:
+        hints = get_type_hints(type(group), include_extras=True)
+        for name, value in msgspec.structs.asdict(group).items():
+            if isinstance(value, Struct):
+                yield from described(value, f"{prefix}{name}.")
+            else:
+                texts = (note.description for note in getattr(hints[name], "__metadata__", ()))
+                yield Setting(prefix + name, value, " ".join(filter(None, texts)))
+
+    return [*described(recipe, "")]
 
 
 def parse_recipe(fields: dict[str, Any]) -> Recipe:
@@ -93,7 +180,7 @@ def parse_recipe(fields: dict[str, Any]) -> Recipe:
         raise PasserbyError(f"Bad recipe setting: {str(error).replace('$.', '')}.") from error
 
 
-def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in fields.items():
@@ -103,29 +190,49 @@ def flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `flatten`."""
+    fields: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, dot, leaf = key.partition(".")
+        (fields.setdefault(section, {}) if dot else fields)[leaf or key] = value
+    return fields
+
+
 def as_fields(recipe: Recipe) -> dict[str, Any]:
     fields: dict[str, Any] = json.loads(msgspec.json.encode(recipe))
     return fields
 
 
-def override(recipe: Recipe, assignments: Iterable[str]) -> Recipe:
-    """Apply settings such as `lr=0.01`, `model.size=256x128` or `model.stripes=2,3`."""
-    fields = as_fields(recipe)
-    known = flatten(fields)
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
+def override(recipe: Recipe, changes: Changes) -> Recipe:
+    """Apply settings such as `lr=0.01`, `model.size=256x128` or `{"model.stripes": (2, 3)}`."""
+    return parse_recipe(nest(flatten(as_fields(recipe)) | typed_changes(recipe, changes)))
+
+
+def typed_changes(recipe: Recipe, changes: Changes) -> dict[str, Any]:
+    """The values by their full keys. `size` stands for `model.size` if nothing else is so named."""
+    known, typed = flatten(as_fields(recipe)), {}
+    if isinstance(changes, Mapping):
+        # NumPy's numbers, as a sweep makes them, become Python's.
+        for name, value in flatten(changes).items():
+            typed[_key(name, known, recipe)] = value.tolist() if hasattr(value, "tolist") else value
+        return typed
+    for assignment in changes:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise PasserbyError(f"'{assignment}' is not KEY=VALUE, as in --set lr=0.01.")
-        if key not in known:
-            near = [k for k in known if k.endswith(f".{key}")] or difflib.get_close_matches(
-                key, known
-            )
-            hint = f"did you mean {near[0]}?" if near else "`passerby recipes NAME` lists them."
-            raise PasserbyError(f"The recipe {recipe.name} has no setting '{key}': {hint}")
-        section, _, leaf = key.rpartition(".")
-        is_list = isinstance(known[key], list)
-        (fields[section] if section else fields)[leaf] = _items(text) if is_list else _value(text)
-    return parse_recipe(fields)
+        key = _key(name, known, recipe)
+        typed[key] = _items(text) if isinstance(known[key], list) else _value(text)
+    return typed
+
+
+def _key(name: str, known: Mapping[str, Any], recipe: Recipe) -> str:
+    ending = [name] if name in known else [key for key in known if key.endswith(f".{name}")]
+    if len(ending) == 1:
+        return ending[0]
+    near = ending or difflib.get_close_matches(name, known)
+    hint = f"did you mean {near[0]}?" if near else "`passerby recipes NAME` lists them."
+    raise PasserbyError(f"The recipe {recipe.name} has no setting '{name}': {hint}")
 
 
 def _items(text: str) -> list[Any]:

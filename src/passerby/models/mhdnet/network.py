@@ -9,19 +9,26 @@ from passerby.models import backbones
 from passerby.models.layers import bn_neck, conv_bn
 from passerby.models.mhdnet.fusion import Fusion
 from passerby.models.mhdnet.prior import EXPANSION, SpatialPrior
-from passerby.models.network import Features, Network, NetworkConfig, Positive, Rate
+from passerby.models.network import Features, Network, NetworkConfig, Positive, Rate, doc
 
 
 class MhdnetConfig(NetworkConfig, frozen=True, kw_only=True, tag="mhdnet"):
-    depth: Annotated[int, msgspec.Meta(ge=4)] = 12  # each of the three scales needs a block
-    drop_path: Rate = 0.1
-    fusion: bool = True
-    width: Positive = 64  # of the CNN's first scale
-    gate: float = 0.0  # starting strength of the CNN's input to the patches
-    pool: Literal["cls", "gap"] = "gap"
-    embed_linear: bool = True
-    bn_neck: bool = True
-    descriptor: Literal["before_neck", "after_neck"] = "before_neck"
+    depth: Annotated[
+        int, msgspec.Meta(ge=4), doc("The ViT's blocks to keep. The CNN's three scales need four.")
+    ] = 12
+    drop_path: Annotated[Rate, doc("The rate of stochastic depth at the last block.")] = 0.1
+    fusion: Annotated[bool, doc("The CNN branch, and its exchange with the ViT.")] = True
+    width: Annotated[Positive, doc("The channels of the CNN's first scale.")] = 64
+    gate: Annotated[float, doc("The starting strength of the CNN's input to the patches.")] = 0.0
+    pool: Annotated[
+        Literal["cls", "gap"], doc("Read the class token ('cls') or the patches' mean ('gap').")
+    ] = "gap"
+    embed_linear: Annotated[bool, doc("A linear layer after the pooling.")] = True
+    bn_neck: Annotated[bool, doc("Batch norm before the classifier.")] = True
+    descriptor: Annotated[
+        Literal["before_neck", "after_neck"],
+        doc("Take the descriptor before that batch norm ('before_neck') or after ('after_neck')."),
+    ] = "before_neck"
 
     def __post_init__(self) -> None:
         if self.size[0] % backbones.PATCH or self.size[1] % backbones.PATCH:

@@ -1,7 +1,7 @@
 """MSMG-Net: two attended pyramids, a transformer and stripes on one ResNet."""
 
 from copy import deepcopy
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,24 +11,28 @@ from passerby.models.layers import POOLS, Pool, stripes
 from passerby.models.msmg.attention import DualAttention
 from passerby.models.msmg.pyramid import PyramidUnit
 from passerby.models.msmg.transformer import Position, Transformer
-from passerby.models.network import Features, Network, NetworkConfig, Positive, Rate
+from passerby.models.network import Features, Network, NetworkConfig, Positive, Rate, doc
 
 
 class MsmgConfig(NetworkConfig, frozen=True, kw_only=True, tag="msmg"):
-    pyramids: tuple[Literal[34, 45], ...] = (34, 45)
-    pyramid_width: Positive = 256
-    pam: bool = True
-    cam: bool = True
-    transformer: bool = True
-    width: Positive = 1024
-    depth: Positive = 8
-    heads: Positive = 8
-    position: Position = "2d"
-    dropout: Rate = 0.1
-    stripes: tuple[Positive, ...] = (2, 3)
-    pool: Pool = "max"
-    head_width: Positive = 256
-    head_relu: bool = True
+    pyramids: Annotated[
+        tuple[Literal[34, 45], ...], doc("The pyramid units: 34 joins Res3 and Res4, and so on.")
+    ] = (34, 45)
+    pyramid_width: Annotated[Positive, doc("The channels inside a pyramid unit.")] = 256
+    pam: Annotated[bool, doc("Position attention before the pyramids.")] = True
+    cam: Annotated[bool, doc("Channel attention before the pyramids.")] = True
+    transformer: Annotated[bool, doc("The transformer branch on Res4.")] = True
+    width: Annotated[Positive, doc("The width of the transformer's tokens.")] = 1024
+    depth: Annotated[Positive, doc("The transformer's layers.")] = 8
+    heads: Annotated[Positive, doc("The attention heads in each of those layers.")] = 8
+    position: Annotated[Position, doc("Relative position codes: '2d', '1d' or 'none'.")] = "2d"
+    dropout: Annotated[Rate, doc("The dropout rate in the transformer.")] = 0.1
+    stripes: Annotated[
+        tuple[Positive, ...], doc("The ways to cut Res5 into stripes, each of which has a head.")
+    ] = (2, 3)
+    pool: Annotated[Pool, doc("How each head pools its map: 'max' or 'avg'.")] = "max"
+    head_width: Annotated[Positive, doc("The values that each head gives.")] = 256
+    head_relu: Annotated[bool, doc("End each head with a ReLU.")] = True
 
     def __post_init__(self) -> None:
         if self.size[0] % 32 or self.size[1] % 32:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from passerby.core.errors import PasserbyError
 from passerby.models.layers import conv, conv_bn_relu
-from passerby.models.network import Features, Network, NetworkConfig
+from passerby.models.network import Features, Network, NetworkConfig, doc
 from passerby.models.osnet.block import InstanceNorm, OmniScaleBlock, norm
 
 Variant = Literal["osnet", "osnet_ibn", "osnet_ain"]
@@ -24,9 +24,12 @@ INSTANCE_NORMS: dict[Variant, list[tuple[InstanceNorm, InstanceNorm]]] = {
 
 
 class OsNetConfig(NetworkConfig, frozen=True, kw_only=True, tag="osnet"):
-    backbone: Variant
-    widths: tuple[Width, StageWidth, StageWidth, StageWidth] = (64, 256, 384, 512)  # stem first
-    width: Width = 512  # of the descriptor
+    backbone: Annotated[Variant, doc("'osnet', or with instance norm 'osnet_ibn' or 'osnet_ain'.")]
+    widths: Annotated[
+        tuple[Width, StageWidth, StageWidth, StageWidth],
+        doc("The channels of the stem and of the three stages."),
+    ] = (64, 256, 384, 512)
+    width: Annotated[Width, doc("The length of the descriptor.")] = 512
 
 
 class OsNet(Network):
