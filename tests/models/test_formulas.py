@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from passerby.models.layers import stripes
+from passerby.models.layers import Centring, stripes
 from passerby.models.mhdnet.fusion import Fusion
 from passerby.models.msmg.attention import ChannelAttention, DualAttention, PositionAttention
 from passerby.models.msmg.pyramid import PyramidUnit
@@ -113,3 +113,10 @@ def test_fusion():
         grid[:, :, row, column] = fused[:, 1 + 2 * row + column]
     up = module.to_map(grid).repeat_interleave(2, 2).repeat_interleave(2, 3)
     assert_close(module(state, tokens, block), (bottleneck(module.after, x, up)[0], fused))
+
+
+def test_centring_takes_its_share_of_each_pictures_own_cast():
+    layer, maps, cast = Centring(2), torch.randn(3, 2, 4, 5), torch.randn(3, 2, 1, 1)
+    layer.share.data = torch.tensor([1.0, 0.25])
+    left = cast * torch.tensor([0, 0.75])[:, None, None]
+    torch.testing.assert_close(layer(maps + cast), layer(maps) + left)

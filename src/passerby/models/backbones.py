@@ -37,6 +37,7 @@ class Trunk(NamedTuple):
     stages: nn.Module
     channels: int
     statistics: tuple[tuple[float, ...], tuple[float, ...]]
+    inputs: tuple[int, ...] = ()  # the channels that each stage takes, if the stages are apart
 
 
 class _UpTo(nn.Module):
@@ -58,12 +59,13 @@ def cnn_trunk(name: str, pretrained: bool, stages: int, last_stride: int | None)
     """A timm CNN up to its stage 2, 3 or 4, whose maps have strides 8, 16 and 32."""
     backbone = _create(name, pretrained)
     statistics = pixel_statistics(backbone)
+    levels = cast("list[dict[str, Any]]", getattr(backbone, "feature_info", []))
     if isinstance(backbone, ResNet):
         kept = nn.Sequential(*resnet_stages(backbone)[:stages])
         if last_stride != 2:
             keep_resolution(kept[-1])
-        return Trunk(resnet_stem(backbone), kept, resnet_widths(backbone)[stages - 1], statistics)
-    levels = cast("list[dict[str, Any]]", getattr(backbone, "feature_info", []))
+        *inputs, channels = [level["num_chs"] for level in levels[: stages + 1]]
+        return Trunk(resnet_stem(backbone), kept, channels, statistics, tuple(inputs))
     wanted = [i for i, level in enumerate(levels) if level["reduction"] == 2 ** (stages + 1)]
     if len(wanted) != 1 or not hasattr(backbone, "prune_intermediate_layers"):
         raise PasserbyError(

@@ -40,3 +40,20 @@ def stripes(feature_map: Tensor, count: int) -> list[Tensor]:
         feature_map[:, :, band * height // count : -(-(band + 1) * height // count)]
         for band in range(count)
     ]
+
+
+class Centring(nn.Module):
+    """Takes off a learned share of each channel's mean over the picture.
+
+    Much of that mean is the camera's cast. Instance norm would take the clothes' colour with it.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.share = nn.Parameter(torch.full((channels,), 0.5))
+
+    def forward(self, feature_map: Tensor) -> Tensor:
+        # A sum, because a mean's gradient would come back in another memory layout.
+        total = feature_map.sum((2, 3), keepdim=True)
+        share = self.share[:, None, None] / (feature_map.shape[2] * feature_map.shape[3])
+        return feature_map + (total * -share).to(feature_map.dtype)

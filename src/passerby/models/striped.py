@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from passerby.core.errors import PasserbyError
 from passerby.models import backbones
-from passerby.models.layers import bn_neck, conv_bn_relu, stripes
+from passerby.models.layers import Centring, bn_neck, conv_bn_relu, stripes
 from passerby.models.network import Features, Network, NetworkConfig, Positive
 
 
@@ -16,6 +17,8 @@ class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
     # Enlarges the input. A larger `size` would show sharp crops detail that training never saw.
     zoom: Annotated[float, msgspec.Meta(ge=1, le=4)] = 1.0
     stages: Annotated[int, msgspec.Meta(ge=2, le=4)] = 4
+    # Each stage's input first loses a learned share of each channel's mean. For ResNets only.
+    centring: bool = False
     last_stride: Literal[1, 2] | None = None  # 1 for a ResNet, and 2 for other backbones
     width: Positive | None = None  # of a 1×1 convolution after the last stage
     stripes: tuple[Positive, ...] = ()  # heads beside the global one
@@ -28,6 +31,9 @@ class StripedNet(Network):
         super().__init__(config, *trunk.statistics)
         self.config = config
         self.stem, self.stages, channels = trunk.stem, trunk.stages, trunk.channels
+        if config.centring and not trunk.inputs:
+            raise PasserbyError("Only a ResNet can have centring: set model.centring=false.")
+        self.centrings = nn.ModuleList(Centring(width) for width in trunk.inputs if config.centring)
         self.widen = conv_bn_relu(1, channels, config.width) if config.width else nn.Identity()
         self.necks = nn.ModuleList(
             bn_neck(config.width or channels) if config.bn_neck else nn.Identity()
@@ -38,7 +44,13 @@ class StripedNet(Network):
         if self.config.zoom != 1:
             enlarged = [round(side * self.config.zoom) for side in self.size]
             normalised = F.interpolate(normalised, enlarged, mode="bilinear")
-        feature_map = self.widen(self.stages(self.stem(normalised))).float()
+        feature_map = self.stem(normalised)
+        if self.centrings:
+            for centring, stage in zip(self.centrings, self.stages.children(), strict=True):
+                feature_map = stage(centring(feature_map))
+        else:
+            feature_map = self.stages(feature_map)
+        feature_map = self.widen(feature_map).float()
         # Pooled this way, the gradient comes back channels-last, like the map.
         rows = feature_map.movedim(1, -1).mean(2, keepdim=True).movedim(-1, 1)
         bands = [band for n in (1, *self.config.stripes) for band in stripes(rows, n)]
