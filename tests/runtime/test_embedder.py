@@ -142,3 +142,8 @@ def test_avx2_alone_gives_the_same_vectors(tmp_path, drawn, embedder):
     )
     saved = np.load(tmp_path / "v.npz")
     assert (saved["vectors"] * embedder.embed(list(saved["paths"]))).sum(1).min() > 0.995
+
+
+def test_the_threshold_is_the_one_that_compare_uses(embedder, drawn, cli):
+    crop = min((drawn / "query").iterdir())
+    assert embedder.threshold == cli.json("compare", crop, crop)["threshold"] > 0

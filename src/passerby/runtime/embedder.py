@@ -18,6 +18,7 @@ from passerby.core.images import ImageLike, Pixels, as_pixels, load_crop, open_p
 from passerby.core.manifest import WEIGHTS, model_folder, read_graph, read_manifest
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import log, track
+from passerby.retrieval.calibration import pair_thresholds
 from passerby.runtime.devices import usable_gpu
 from passerby.runtime.engine import Engine, Precision
 
@@ -83,6 +84,12 @@ class Embedder:
         has_weights = self.manifest.precision == "fp32" and (self.folder / WEIGHTS).exists()
         wanted = self._device == "cuda" or (self._device == "auto" and has_weights)
         return usable_gpu() if wanted else None
+
+    @property
+    def threshold(self) -> float | None:
+        """The cosine from which `compare` calls two crops one person, or None if not calibrated."""
+        thresholds = pair_thresholds(self.manifest)
+        return None if thresholds is None else thresholds.same
 
     @property
     def device(self) -> str:
