@@ -15,6 +15,8 @@ Array = NDArray[np.float64]
 
 DUPLICATE_OVERLAP = 0.6
 NMS_BLOCK = 64
+PERSON_CLASSES = {"person", "persons", "people", "pedestrian", "pedestrians", "human"}
+PERSON_CLASSES |= {"man", "woman", "child", "adult"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,11 @@ class Detections:
 
     def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Detections":
         return Detections(self.xyxy[rows], self.confidence[rows])
+
+
+def is_person_class(name: object) -> bool:
+    """Whether a class of boxes that has this name holds people."""
+    return str(name).strip().lower() in PERSON_CLASSES
 
 
 def intersections(first: Array, second: Array) -> Array:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passerby.core.boxes import Array
+from passerby.core.boxes import Array, is_person_class
 from passerby.core.errors import PasserbyError
 from passerby.core.files import read_limited, read_rows
 from passerby.core.folders import find_images
 
-PERSON_NAMES = ("person", "persons", "people", "pedestrian", "pedestrians", "human")
 HELD_OUT_SPLITS = ("val", "valid", "validation")  # a year may follow, as in val2017
 MAX_NAMES_BYTES = 1_000_000
 OVERHANG = 0.5  # of the picture. Tools let a box run past the edge, but pixels run far past it
@@ -92,7 +91,7 @@ def _person_classes(root: Path) -> set[int] | None:
             except yaml.YAMLError as error:
                 raise PasserbyError(f"{path} is not valid YAML: mend or remove it.") from error
         numbered = names.items() if isinstance(names, dict) else enumerate(names)
-        people = {int(n) for n, name in numbered if str(name).strip().lower() in PERSON_NAMES}
+        people = {int(n) for n, name in numbered if is_person_class(name)}
         if not people:
             raise PasserbyError(f"{path} names no class 'person': rename the class of people.")
         return people

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from passerby.core.boxes import Array
+from passerby.core.boxes import Array, is_person_class
 from passerby.core.errors import PasserbyError
 from passerby.core.files import read_rows
 from passerby.core.progress import log
@@ -15,8 +15,6 @@ from passerby.video.box_table import FIELDS, Table, role
 MOT = ("frame", "id", "left", "top", "width", "height")
 CORNERS = ("left", "top", "right", "bottom")
 CENTRES = ("centre x", "centre y", "width", "height")
-PEOPLE = {"person", "persons", "people", "pedestrian", "pedestrians", "human", "man", "woman"}
-PEOPLE |= {"child", "adult"}
 THINGS = {"car", "truck", "bus", "van", "vehicle", "bicycle", "motorcycle", "dog", "cat"}
 NO_CLASS = -1
 MOST_CLASSES = 100
@@ -120,7 +118,7 @@ def _by_layout(table: Table) -> dict[str, int]:
             f"{table.name} seems to have a class in column 7, where MOT has a confidence: "
             f"name the columns in a header, such as {FIELDS}, class."
         )
-    if any(word.lower() in PEOPLE for word in table.words.get(7, ())):
+    if any(is_person_class(word) for word in table.words.get(7, ())):
         return {"confidence": 6, "class name": 7}
     # MOT15 has x, y and z there. Tables that have a class go on with flags or a visibility.
     in_the_world = extra.shape[1] >= 4 and not (np.abs(extra[:, 2:4] - 0.5) <= 1.5).all()
@@ -152,7 +150,8 @@ def _are_people(
         classes = np.full(len(kept), NO_CLASS)
         for number, (word, rows) in enumerate(table.words[worded[0]].items()):
             classes[rows], names[number] = number, word
-        if "class" not in columns and not {n.lower() for n in names.values()} & (PEOPLE | THINGS):
+        known = (is_person_class(name) or name.lower() in THINGS for name in names.values())
+        if "class" not in columns and not any(known):
             return kept  # a label or a name may as well be a person's own
     elif "class" in columns or (indexes and indexes[0] >= len(MOT)):  # else a label is an id
         classes = np.nan_to_num(table.numbers[:, indexes[-1]], nan=NO_CLASS).astype(int)
@@ -163,7 +162,7 @@ def _are_people(
         return kept
     present = set(np.unique(classes[kept]).tolist()) - {NO_CLASS}
     if names:
-        people = {number for number, name in names.items() if name.lower() in PEOPLE}
+        people = {number for number, name in names.items() if is_person_class(name)}
         if len(names) == 1 and not {name.lower() for name in names.values()} & THINGS:
             people = set(names)
     elif 0 in present:  # as YOLO and most detectors number COCO's classes

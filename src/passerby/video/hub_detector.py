@@ -17,7 +17,7 @@ import torch
 import transformers
 from PIL import Image
 
-from passerby.core.boxes import Detections
+from passerby.core.boxes import Detections, is_person_class
 from passerby.core.hub import cached_first
 from passerby.core.images import Pixels
 from passerby.core.progress import log
@@ -68,9 +68,7 @@ class HubDetector:
                 "--detector, or leave it out to use the bundled one."
             ) from error
         labels = model.config.id2label.items()
-        people = [
-            int(number) for number, name in labels if name.lower() in ("person", "pedestrian")
-        ]
+        people = [int(number) for number, name in labels if is_person_class(name)]
         if loading["missing_keys"] or not people:
             lack = "some of its weights" if people else "a class called person"
             raise PasserbyError(
