@@ -197,9 +197,10 @@ def test_a_whole_scene_is_not_searched_as_one_person(cli, site, door, tmp_path):
     assert "whole scene" not in cli.err
 
 
-def test_sheets_show_camera_and_time(site, door):
+def test_sheets_show_id_camera_and_time(site, door):
     [match] = site.search(sighting=4, top=1)
     tile = _tile(match.as_dict() | {"same_id": None}, match.thumbnail)
-    assert tile.notes == (MARKUP, f"{match.time:%Y-%m-%d}", f"{match.time:%H:%M:%S}")
-    other = tile._replace(notes=(*tile.notes[:2], "23:59:59"))
+    when = f"{match.time:%Y-%m-%d}", f"{match.time:%H:%M:%S}"
+    assert tile.notes == (f"sighting {match.id}", MARKUP, *when)
+    other = tile._replace(notes=(*tile.notes[:3], "23:59:59"))
     assert tile_sheet([[tile]], "").tobytes() != tile_sheet([[other]], "").tobytes()

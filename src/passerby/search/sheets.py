@@ -60,15 +60,12 @@ def save_results(results: list[Result], path: Path, overwrite: bool = False) -> 
 
 def _tile(match: dict[str, Any], picture: Any) -> Tile:
     score = f"{match['likeness']:.2f}{'' if match['confident'] else '?'}"
-    return Tile(
-        picture, Path(match["source"]).name, score, VERDICTS[match["same_id"]], _where(match)
-    )
+    notes = (f"sighting {match['id']}", *_where(match)) if "id" in match else ()
+    return Tile(picture, Path(match["source"]).name, score, VERDICTS[match["same_id"]], notes)
 
 
 def _where(sighting: dict[str, Any]) -> tuple[str, ...]:
-    """Its camera, day and time of day. A crop in a folder has none."""
-    if "time" not in sighting:
-        return ()
+    """Its camera, day and time of day."""
     return sighting["camera"] or "no camera", sighting["time"][:10], sighting["time"][11:19]
 
 

@@ -21,7 +21,7 @@ async function startFrom(sighting) {
 }
 
 function likeness(match) {
-  const standing = match.confident ? "confident" : match.doubt ? `but ${match.doubt}` : match.possible ? "possible" : "";
+  const standing = match.confident ? "confident" : match.possible ? "possible" : "";
   return element("span", { className: `score${match.confident ? " confident" : ""}` }, element("strong", {}, match.likeness.toFixed(2).replace("-0.00", "0.00")), ` ${standing}`);
 }
 
@@ -32,6 +32,7 @@ function card(sighting, isMatch) {
     element("span", { className: "where" }, [place(sighting), sighting.label].filter(Boolean).join(" · ")),
     quiet(day(sighting.time)),
     quiet(span(sighting)),
+    sighting.doubt && quiet(`In doubt: ${sighting.doubt}.`),
     button({ id: `erase-${id}`, className: "plain erase", ariaLabel: `Erase sighting ${id}`, onclick: () => eraseSighting(sighting) }, "Erase"),
   ];
   const actions = isMatch ? markButtons(sighting) : [button({ id: `start-${id}`, ariaLabel: `Find this person: sighting ${id}`, onclick: () => startFrom(sighting) }, "Find this person")];
