@@ -15,6 +15,8 @@ from passerby.cli import main
 from passerby.core.progress import log
 from passerby.datasets.drawn import draw_dataset
 
+pytest_plugins = ["fast"]
+
 
 @pytest.fixture(scope="session")
 def drawn(tmp_path_factory):

@@ -79,6 +79,7 @@ def test_clustering_finds_people_across_biased_cameras():
     assert all(len(set(ids[clusters.labels == label])) == 1 for label in range(52))
 
 
+@pytest.mark.slow
 def test_a_gallery_of_80_000_reranks_in_bounded_memory():
     random = np.random.default_rng(0)
     ids = np.arange(80_100) % 4000

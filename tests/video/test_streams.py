@@ -89,6 +89,7 @@ def test_frames_come_in_order_with_the_times_of_their_filming(rtsp_server, stop,
         assert camera.start + frame.seconds == pytest.approx(publisher.filmed[shown(frame)], abs=1)
 
 
+@pytest.mark.slow
 def test_it_goes_on_after_the_server_restarts(tmp_path, stop, caplog):
     server = RtspServer(tmp_path)
     camera = LiveCamera(server.url(), stop)
