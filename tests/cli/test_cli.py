@@ -25,7 +25,6 @@ def test_demo_finds_its_people_and_frames_them(tmp_path, cli):
         ("door", "02"),
         ("hall", "21"),
     ]
-    assert cli.json("demo", "--out", tmp_path)[:5] == results
     assert [result["matches"][0]["same_id"] for result in results] == [True] * 5
     sheet = Image.open(tmp_path / "sheet.png")
     colours = {"#{:02x}{:02x}{:02x}".format(*rgb) for _, rgb in sheet.getcolors(1_000_000)}

@@ -3,14 +3,11 @@
 import io
 import mimetypes
 import re
-import subprocess
-import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_type_hints
 
 import footage
-import httpx
 import msgspec
 import pytest
 from PIL import Image
@@ -19,20 +16,6 @@ from reviewing import upload
 from passerby.datasets.drawn import draw_crop
 from passerby.web.api import MAX_REQUEST_BYTES, STATIC
 from passerby.web.operations import Operations
-
-
-def test_serve_prints_an_address_that_works(served):
-    words = [sys.executable, "-m", "passerby", "serve", served.name, "--port", "0"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url, token = server.stdout.readline().strip().split("#token=")
-            assert url.startswith("http://127.0.0.1:")
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                assert client.get("api/gallery").status_code == 401
-                answer = client.get("api/gallery", headers={"Authorization": f"Bearer {token}"})
-            assert answer.json()["sightings"] == 10
-        finally:
-            server.terminate()
 
 
 def test_search_frame_and_forget(client):

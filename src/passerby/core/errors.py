@@ -4,11 +4,16 @@ from importlib.util import find_spec
 
 
 class PasserbyError(ValueError):
-    """A mistake in the input. The message is one line that names the cause and the mend."""
+    """A mistake in the input. It is a `ValueError` whose message names the cause and the remedy."""
 
 
 class UnreadableImageError(PasserbyError):
-    """A picture that cannot be decoded."""
+    """A picture that cannot be decoded. It is a `PasserbyError`.
+
+    Attributes:
+        source: The picture's path, or a description of it.
+        cause: What is wrong with it.
+    """
 
     def __init__(self, source: str, cause: str) -> None:
         super().__init__(f"Cannot read {source}: {cause}.")

@@ -90,6 +90,9 @@ class Detector:
 
         Returns:
             Boxes inside the picture as `xyxy`, and their `confidence`.
+
+        Example:
+            >>> left, top, right, bottom = detector("lobby.jpg").xyxy[0]
         """
         frame = Frame.of(1, 0, as_pixels(picture, bgr))
         return self._look(

@@ -56,6 +56,9 @@ class Tracker:
 
         Returns:
             An id from 1 for each box, in order, or -1 for a box that holds nothing of the frame.
+
+        Example:
+            >>> ids = tracker.update(frame, [[40, 20, 104, 148]], seconds=0.2)
         """
         if not hasattr(seconds, "__float__"):
             raise PasserbyError(f"seconds is {seconds!r}: give a number, such as time.time().")
