@@ -12,12 +12,11 @@ from typing import NamedTuple
 import av
 
 from passerby.video.clock import LONGEST_JUMP
-from passerby.video.container import REORDERING, Packet, kind, open_video, packets
+from passerby.video.container import REORDERING, START_CODE, Packet, kind, open_video, packets
 
 # Other codecs have packets that show nothing, such as VP8's hidden frames.
 ONE_FRAME_A_PACKET = ("h264", "hevc", "mpeg4", "mpeg2video", "msmpeg4v3", "vp9", "av1", "mjpeg")
 NOT_CODED = 19  # bytes; an MPEG-4 packet up to this size may only say "no change"
-START_CODE = b"\0\0\1"
 PROGRESSIVE = (0, 1)  # as a field order; an interlaced frame may take two packets
 
 

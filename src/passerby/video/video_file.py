@@ -127,20 +127,33 @@ class VideoFile:
 
     def frame_at(self, seconds: float) -> Pixels:
         """The frame at this time since the first, found by seeking where that is safe."""
-        if self._kind in INDEXED:
-            with open_video(self.path) as stream, suppress(av.FFmpegError):
-                first = next(self._decode(stream, packets(stream)), None)
-                if first is not None and (origin := self._stamp(first)) is not None:
-                    container_of(stream).seek(round((origin + seconds) / self._tick), stream=stream)
-                    for decoded in self._decode(stream, packets(stream)):
-                        stamp = self._stamp(decoded)
-                        if stamp is None or stamp - origin > seconds + SAME_TIME:
-                            break
-                        if stamp - origin > seconds - SAME_TIME:
-                            return self._frame(0, seconds, decoded, stream).pixels
+        if self._kind in INDEXED and (sought := next(self._sought(0, seconds), None)):
+            return sought.pixels
         for frame in self.frames(seconds):
             return frame.pixels
         raise PasserbyError(f"{self.path} has no frame at {seconds:.1f} s.")
+
+    def _sought(self, number: int, seconds: float, early: float = 0) -> Iterator[Frame]:
+        """The frames from this time on, or none unless seeking finds one at exactly that time."""
+        with open_video(self.path) as stream, suppress(av.FFmpegError):
+            first = next(self._decode(stream, packets(stream)), None)
+            if first is None or (origin := self._stamp(first)) is None:
+                return
+            start = origin + max(seconds - early, 0)
+            container_of(stream).seek(round(start / self._tick), stream=stream)
+            now, count = None, 0
+            for decoded in self._decode(stream, packets(stream)):
+                stamp = self._stamp(decoded)
+                if now is not None:
+                    now = now + 1 / self._rate if stamp is None else stamp - origin
+                elif stamp is None or stamp - origin > seconds + SAME_TIME:
+                    return
+                elif stamp - origin > seconds - SAME_TIME:
+                    now = seconds
+                else:
+                    continue
+                yield self._frame(number + count, now, decoded, stream)
+                count += 1
 
     def _keys(self, needed: Callable[[KeyFrame], bool], any_needed: bool) -> list[KeyFrame]:
         return list(takewhile(needed, key_frames(self.path))) if any_needed and self._skips else []
