@@ -16,6 +16,11 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 if TYPE_CHECKING:
     from passerby.core.boxes import Detections
     from passerby.core.errors import PasserbyError, UnreadableImageError
+    from passerby.core.registry import register_loss, register_network
+
+    # Not in `__all__`: they need the train extra, and `import *` must work without it.
+    from passerby.experiments.adapting import adapt as adapt
+    from passerby.experiments.training import train as train
     from passerby.gallery.gallery import Gallery
     from passerby.retrieval.metrics import Scores, evaluate
     from passerby.runtime.embedder import Embedder
@@ -33,6 +38,8 @@ __all__ = [
     "Tracker",
     "UnreadableImageError",
     "evaluate",
+    "register_loss",
+    "register_network",
 ]
 
 # Imported on first use, so that each command pays only for what it needs.
@@ -45,7 +52,11 @@ _MODULES = {
     "Scores": "retrieval.metrics",
     "Tracker": "video.tracker",
     "UnreadableImageError": "core.errors",
+    "adapt": "experiments.adapting",
     "evaluate": "retrieval.metrics",
+    "register_loss": "core.registry",
+    "register_network": "core.registry",
+    "train": "experiments.training",
 }
 
 

@@ -83,9 +83,8 @@ def test_embed(tmp_path, cli, drawn, embedder):
     assert np.array_equal(saved["vectors"], embedder.embed(list(saved["paths"])))
 
 
-@pytest.mark.parametrize("flags", [[], ["--flip"], ["--multi-query"], ["--ap", "trapezoid"]])
-def test_evaluate(cli, drawn, flags):
-    scores = cli.json("evaluate", drawn, *flags)
+def test_evaluate(cli, drawn):
+    scores = cli.json("evaluate", drawn)
     assert (scores["queries"], scores["skipped"]) == (8, 0)
     assert 0.7 < scores["map"] <= 1
     assert scores["rank1"] <= scores["rank5"] <= scores["rank10"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
+from graphless import skip_export
 from msgspec.structs import replace
 from safetensors.torch import save_file
 
@@ -31,6 +32,7 @@ def released(tmp_path):
 
 def test_an_earlier_run_takes_the_steps_that_its_release_would(released, drawn, cli, monkeypatch):
     """This fails if a new setting's default changes how such a run trains."""
+    skip_export(monkeypatch)
     monkeypatch.setattr("passerby.training.hardware.cpu_has_bf16", lambda: False)
     command = "train", drawn, "--out", released, "--set", "batch=16"
     assert "steps is 6, not None" in cli.error(*command)

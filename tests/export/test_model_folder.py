@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 import tiny
 import torch
+from graphless import skip_export
 from PIL import Image
 
 from passerby import Embedder, Gallery, PasserbyError
@@ -121,25 +122,22 @@ def test_fine_tuning_the_default_on_two_named_people(tmp_path, drawn, cli, embed
 
 
 def test_a_student_inherits_its_teachers_terms_and_resumes_only_with_them(
-    runs, drawn, cli, tmp_path
+    runs, drawn, cli, tmp_path, monkeypatch
 ):
     command = "train", drawn, "--out", tmp_path, "--no-score", *tiny.flags("quick", "steps=2")
-    cli(*command, "--teacher", "default", "--teacher", runs("quick"))
+    teacher = runs("quick")
+    skip_export(monkeypatch)
+    cli(*command, "--teacher", "market", "--teacher", teacher)
     names = [data.name for data in read_manifest(tmp_path).training_data]
     assert names == ["Market-1501", drawn.name]
     assert "imitation" in (tmp_path / "metrics.jsonl").read_text()
     assert "teacher is" in cli.error(*command)
 
 
-def test_fine_tuning_can_change_the_descriptors_length(runs, drawn, cli, tmp_path):
-    changes = "--set", "steps=1", "--set", "model.dimensions=8"
+def test_fine_tuning_can_change_the_descriptors_length_and_the_zoom(runs, drawn, cli, tmp_path):
+    changes = "--set", "steps=1", "--set", "model.dimensions=8", "--set", "model.zoom=1.5"
     cli("train", drawn, "--model", runs("quick"), "--out", tmp_path, "--no-score", *changes)
     assert Embedder(tmp_path).embed(min((drawn / "query").iterdir())).shape == (1, 8)
-
-
-def test_zoom_enlarges_inside_the_graph(runs, drawn, cli, tmp_path):
-    changes = "--set", "steps=1", "--set", "lr=1e-9", "--set", "model.zoom=1.5"
-    cli("train", drawn, "--model", runs("quick"), "--out", tmp_path, "--no-score", *changes)
     assert read_manifest(tmp_path).input_size == (64, 32)
     network, seen = load_network(tmp_path), []
     network.stem.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2:]))

@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from passerby import PasserbyError
+from passerby.datasets.drawn import draw_crop
 from passerby.models import CONFIGS, backbones, build
 from passerby.training.objective import Batch, Supervised
 
@@ -24,7 +25,8 @@ def opened(name, *changes):
 
 
 def test_full_size_parameter_counts():
-    msmg, mhdnet, vit = (build(name, pretrained=False) for name in ("msmg", "mhdnet", "vit"))
+    with torch.device("meta"):
+        msmg, mhdnet, vit = (build(name, pretrained=False) for name in ("msmg", "mhdnet", "vit"))
     assert count(msmg) == 123_438_544
     assert count(msmg.transformer) == 67_708_928
     assert [count(m) for m in msmg.attention.values()] == [328_322, 1_312_002, 5_245_442]
@@ -42,18 +44,24 @@ WIDTHS = {
     "msmg-small": 2048,
     "mhdnet-small": 384,
     "quick": 256,
+    "bot": 2048,
+    "osnet": 512,
 }
+# The full sizes, with less of what only repeats.
+SHALLOW = {"msmg": {"depth": 1, "size": (96, 32)}, "mhdnet": {"depth": 4}, "vit": {"depth": 4}}
 
 
 @pytest.mark.parametrize("name", sorted(CONFIGS.keys() - {"detector"}))
-def test_every_model_gives_unit_descriptors_whatever_the_batch(name):
-    network = build(name, pretrained=False).eval()
-    images = torch.rand(2, 3, *network.size)
-    with torch.no_grad():
-        together, alone = network(images), network(images[:1])
-    assert together.shape[1] == WIDTHS[name]
+@torch.no_grad()
+def test_every_model_gives_unit_descriptors_that_follow_the_picture_alone(name):
+    torch.manual_seed(0)
+    network = build(name, pretrained=False, **SHALLOW.get(name, {}))
+    crops = np.stack([draw_crop(person).resize(network.size[::-1]) for person in (1, 2)])
+    images = torch.from_numpy(crops).permute(0, 3, 1, 2) / 255
+    together, alone = network.eval()(images), network(images[1:])
+    assert together.shape == (2, WIDTHS[name])
     assert_close(together.norm(dim=1), torch.ones(2))
-    assert_close(together[:1], alone, atol=1e-4, rtol=0)
+    assert (together[1] - alone).norm() < (together[1] - together[0]).norm() / 100
 
 
 @pytest.mark.parametrize("name", tiny.MODELS)

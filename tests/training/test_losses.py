@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from msgspec.structs import replace
 from pytest import approx
 from torch.nn import functional as F
 
@@ -114,8 +115,7 @@ def test_objective_smooths_labels_and_weighs_the_mean_over_heads():
     assert terms["triplet"].item() == approx(2 * losses.triplet(heads[0], LABELS).item())
 
 
-def test_a_loss_with_a_weight_but_no_code_is_refused(monkeypatch):
-    monkeypatch.delitem(losses.METRIC_LOSSES, "circle")
-    head = torch.randn(4, 6)
-    with pytest.raises(PasserbyError, match="'circle' has a weight but no code"):
-        Supervised(tiny.recipe("msmg", "losses.circle=1"), LABELS.numpy(), Features([], [], head))
+def test_a_loss_with_a_weight_but_no_code_is_refused():
+    recipe, head = replace(tiny.recipe("msmg"), own_losses={"mine": 1}), torch.randn(4, 6)
+    with pytest.raises(PasserbyError, match="'mine' has a weight but no code"):
+        Supervised(recipe, LABELS.numpy(), Features([], [], head))

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from unittest.mock import Mock
 
@@ -12,15 +13,17 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from graphless import skip_export
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from safetensors.torch import load_file
 
 from passerby import PasserbyError, evaluate
+from passerby.core.manifest import read_manifest
 from passerby.datasets import read_dataset
 from passerby.datasets.drawn import draw_crop
-from passerby.experiments.training import numbered
+from passerby.experiments.supervising import numbered
 from passerby.models import build
 from passerby.models.projection import Projection
 from passerby.training import augment
@@ -35,7 +38,7 @@ from passerby.training.optimisers import rate_factor
 from passerby.training.presets import RECIPES
 from passerby.training.run_state import RunState
 from passerby.training.sampler import epoch_batches, people_per_batch
-from passerby.training.settings import Augmentation, override
+from passerby.training.settings import Augmentation, as_fields, describe_settings, flatten, override
 
 LABELS = np.arange(48) // 8
 
@@ -73,47 +76,46 @@ def assert_same_run(first, second):
 
 
 @pytest.mark.parametrize("name", ["quick", "msmg", "mhdnet"])
-@pytest.mark.parametrize("stop", [2, 4])
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, name, stop):
-    changes = "epochs=3", "checkpoint_seconds=0"
-    run(trainer(tmp_path / "whole", name, *changes))
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, name):
+    """It is stopped inside the first epoch, at its end, and inside the second."""
+    changes, stops = ("steps=6", "checkpoint_seconds=0"), (2, 3, 4)
+    assert run(trainer(tmp_path / "whole", name, "steps=6")).state.epoch >= 1
     step = Trainer._step
+    for start, stop in zip((0, *stops), (*stops, None), strict=True):
 
-    def interrupted(self, *batch):
-        if self.state.step == stop:
-            raise KeyboardInterrupt
-        return step(self, *batch)
+        def interrupted(self, *batch, stop=stop):
+            if self.state.step == stop:
+                raise KeyboardInterrupt
+            return step(self, *batch)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "_step", interrupted)
-        run(trainer(tmp_path / "broken", name, *changes))
-    resumed = trainer(tmp_path / "broken", name, *changes)
-    assert resumed.state.step == stop
-    run(resumed)
+        monkeypatch.setattr(Trainer, "_step", interrupted)
+        resumed = trainer(tmp_path / "broken", name, *changes)
+        assert resumed.state.step == start
+        with suppress(KeyboardInterrupt):
+            run(resumed)
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_a_killed_command_resumes_exactly(tmp_path, drawn, cli):
-    command = [
-        "train",
-        str(drawn),
-        *tiny.flags("quick", "steps=40", "checkpoint_seconds=0"),
-        "--out",
-    ]
+def test_a_killed_command_resumes_exactly(tmp_path, drawn, cli, monkeypatch):
+    flags = tiny.flags("quick", "steps=20", "checkpoint_seconds=0")
+    command = ["train", str(drawn), "--no-score", *flags, "--out"]
     process = subprocess.Popen([sys.executable, "-m", "passerby", *command, tmp_path / "killed"])
     while process.poll() is None and not (tmp_path / "killed" / CHECKPOINT).exists():
         time.sleep(0.01)
     process.kill()
     assert process.wait() == -signal.SIGKILL
-    resumed = cli.json(*command, tmp_path / "killed")
+    skip_export(monkeypatch)
+    cli(*command, tmp_path / "killed", "--set", "checkpoint_seconds=60")
     assert "Resuming at step" in cli.err
-    assert cli.json(*command, tmp_path / "whole")["scores"] == resumed["scores"]
+    cli(*command, tmp_path / "whole", "--set", "checkpoint_seconds=60")
     assert_same_run(tmp_path / "whole", tmp_path / "killed")
+    assert len({read_manifest(folder).weights_fingerprint for folder in tmp_path.iterdir()}) == 1
 
 
 def test_a_run_refuses_another_sampler_and_names_all_its_hardware(
     tmp_path, drawn, cli, monkeypatch
 ):
+    skip_export(monkeypatch)
     flags = tiny.flags("quick", "steps=2", "checkpoint_seconds=0")
     command = "train", drawn, *flags, "--out", tmp_path, "--no-score"
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
@@ -247,7 +249,7 @@ def test_a_twin_is_another_person_in_other_colours(tmp_path):
     assert np.bincount(turns.flat) / turns.size == approx([0.5, 0.25, 0.25], abs=0.07)
     assert (objective.identities[turns, rows] == LABELS[rows] + 6 * turns).all()
     red = torch.tensor([255, 0, 0]).repeat(3, 1, 1, 1)
-    assert torch.equal(augment.turn_hues(red, torch.arange(3))[:, 0, 0], 255 * torch.eye(3).long())
+    assert torch.equal(augment.turn_hues(red, np.arange(3))[:, 0, 0], 255 * torch.eye(3).long())
 
 
 def test_a_student_learns_what_only_its_teacher_knows(tmp_path):
@@ -282,6 +284,20 @@ def test_the_papers_schedules():
     assert rates == approx([2.5e-4, 2.5e-4, 2.5e-5, 2.5e-6])
     rates = [mhdnet.lr * rate_factor(mhdnet, epoch / 500) for epoch in (0, 1, 250, 500)]
     assert rates == approx([8e-5, 8e-5 + (0.008 - 8e-5) / 5, (0.008 + 1.6e-5) / 2, 1.6e-5])
+    bot = RECIPES["bot"]
+    rates = [bot.lr * rate_factor(bot, epoch / 120) for epoch in (0, 10, 39, 40, 70)]
+    assert rates == approx([3.5e-6, 3.5e-4, 3.5e-4, 3.5e-5, 3.5e-6])
+    assert rate_factor(override(msmg, ["drops=0.1,0.2,0.3"]), 0.5) == approx(1e-3)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_setting_is_described(name, cli):
+    described = describe_settings(RECIPES[name])
+    keys = flatten(as_fields(RECIPES[name])).keys() - {"model.family"}
+    assert {setting.key for setting in described} >= keys
+    assert [key for key, _, text in described if not text.endswith(".")] == []
+    lines = cli("recipes", name).splitlines()
+    assert all(line.endswith(s.description) for line, s in zip(lines, described, strict=True))
 
 
 @pytest.mark.parametrize("shape", [(32, 200), (200, 32)])

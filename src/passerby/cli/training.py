@@ -8,10 +8,8 @@ from cyclopts import Parameter
 
 from passerby.cli.options import Assignments, Holdout, Json, Overwrite, Validate
 from passerby.cli.output import print_json, print_scores, print_table, printable
-from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
-from passerby.datasets import HOLDOUT, read_dataset
-from passerby.datasets.splitting import hold_out
+from passerby.datasets import HOLDOUT
 
 
 def train(
@@ -22,6 +20,7 @@ def train(
     recipe: str = "quick",
     minutes: float | None = None,
     settings: Assignments = (),
+    network: str | None = None,
     model: str | None = None,
     teacher: Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)] = (),
     holdout: Holdout = HOLDOUT,
@@ -43,41 +42,35 @@ def train(
         A name from `passerby recipes`, or a recipe.json file.
     minutes
         Fit the schedule to this much training time. Export and scoring follow it.
+    network
+        Train this network in place of the recipe's: a built-in one, or one that is registered in a
+        file that the variable PASSERBY_PLUGINS names.
     model
-        Fine-tune this model folder, or 'default', in place of the recipe's network.
+        Fine-tune this model folder or bundled model in place of the recipe's network.
     teacher
         Also learn from the vectors of this model folder or bundled model. Repeat for more.
     no_score
         Stop once the model is exported.
     """
-    from passerby.core.outputs import run_folder
     from passerby.experiments import training
-    from passerby.models.detector import DetectorConfig
 
-    if minutes is not None:
-        settings = (*settings, f"minutes={minutes}")
-    plan = training.plan_training(out, recipe, settings, model, teacher)
-    detects, paths = isinstance(plan.recipe.model, DetectorConfig), dict.fromkeys(data)
-    with run_folder(out, overwrite=overwrite):
-        if detects:
-            from passerby.datasets.scenes import read_scenes
-            from passerby.experiments.detecting import train_detector
-
-            if teacher or validate:
-                raise PasserbyError(
-                    "--teacher and --validate are for Re-ID models: leave them out."
-                )
-            scenes = [read_scenes(path, holdout) for path in paths]
-            log.info("\n".join(part.summary() for part in scenes))
-            manifest = train_detector(scenes, plan, out, scored=not no_score)
-        else:
-            datasets = [read_dataset(path, holdout) for path in paths]
-            if validate:
-                datasets = [hold_out(dataset, holdout) for dataset in datasets]
-            log.info("\n".join(dataset.summary() for dataset in datasets))
-            manifest = training.train(datasets, plan, out, scored=not no_score)
-    if manifest is None:
+    trained = training.train(
+        data,
+        out,
+        recipe=recipe,
+        network=network,
+        model=model,
+        teachers=teacher,
+        holdout=holdout,
+        validate=validate,
+        score=not no_score,
+        overwrite=overwrite,
+        settings=settings if minutes is None else (*settings, f"minutes={minutes}"),
+    )
+    if trained is None:
         return
+    manifest = trained.manifest
+    detects = manifest.threshold is not None
     log.info(f"The model is in {out}. Use it with --{'detector' if detects else 'model'} {out}.")
     if json:
         print_json({"model": str(out), "training": manifest.training, "scores": manifest.scores})
@@ -116,6 +109,8 @@ def recipes(name: str | None = None, /, *, json: Json = False) -> None:
 
 def _as_typed(value: object) -> str:
     """As --set takes it."""
+    if isinstance(value, dict):
+        return ",".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, tuple):
         return ",".join(map(_as_typed, value))
     if value is None or isinstance(value, bool):

@@ -12,7 +12,7 @@ from typing import Any
 
 from passerby.experiments.resuming import Plan, run_settings
 from passerby.experiments.runs import Run
-from passerby.experiments.training import numbered, objective_of, supervised_run
+from passerby.experiments.supervising import numbered, objective_of, supervised_run
 
 # isort: split
 import numpy as np
@@ -23,6 +23,7 @@ from passerby.core.files import content_mark, write_bytes
 from passerby.core.progress import log
 from passerby.datasets import Dataset
 from passerby.evaluation.scoring import check_scorable, score
+from passerby.evaluation.tables import as_markdown
 from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.distributed import join_processes
 from passerby.training.inference import embed_files
@@ -87,10 +88,8 @@ def table_cells(result: dict[str, Any]) -> list[list[str]]:
 
 
 def _markdown(result: dict[str, Any]) -> str:
-    header, *body = table_cells(result)
-    lines = (f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *body))
     note = f"Ours: {result['method']}. The paper's figures are at full size on Market-1501."
-    return f"# {result['title']}\n\n{note}\n\n{''.join(lines)}"
+    return f"# {result['title']}\n\n{note}\n\n{as_markdown(table_cells(result))}"
 
 
 def _steps(dataset: Dataset, recipe: Recipe) -> int:

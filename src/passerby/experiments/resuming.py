@@ -4,7 +4,7 @@ Named recipes and the model called `default` change between releases. So a run g
 recipe and the models that its checkpoint states, and only what the user gave must stay the same.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,6 @@ from passerby.core.files import StrPath
 from passerby.core.manifest import BUNDLED, MANIFEST, MARKET, model_folder, read_manifest
 from passerby.core.progress import log
 from passerby.models import parse_config
-from passerby.models.detector import DetectorConfig
 from passerby.training.settings import (
     RECORD_KEEPING,
     Changes,
@@ -30,6 +29,7 @@ from passerby.training.settings import (
     override,
     parse_recipe,
     typed_changes,
+    with_network,
 )
 
 
@@ -81,6 +81,7 @@ def plan_run(
     teachers: Iterable[StrPath] = (),
     *,
     named: bool = True,
+    chosen: Sequence[str] = (),
 ) -> Plan:
     """Work out the recipe and the models for a run into `out`.
 
@@ -91,6 +92,7 @@ def plan_run(
         model: The model to start from, as the user named it. It brings its own network.
         teachers: Models to learn from, as the user named them.
         named: False if the recipe is the user's own file, which is taken as it is.
+        chosen: The keys of settings in `recipe` that the user has chosen in other ways.
 
     Returns:
         What to give to `Run`.
@@ -113,9 +115,9 @@ def plan_run(
     if start and named:
         recipe = on_model(recipe, start)
     typed = typed_changes(begun.recipe if begun and named else recipe, changes)
-    given = [*typed] if named else [*flatten(as_fields(recipe)), *typed]
+    given = [*(chosen if named else run_settings(recipe)), *typed]
     if begun and named:
-        recipe = _as_begun(out, begun, recipe, typed)
+        recipe = _as_begun(out, begun, recipe, typed, chosen)
     return Plan(override(recipe, typed), start, teaching, Command(given, bundled))
 
 
@@ -124,11 +126,13 @@ def _bundled(fingerprint: str | None) -> Path | None:
     return next((f for f in folders if read_manifest(f).fingerprint == fingerprint), None)
 
 
-def _as_begun(out: Path, begun: Begun, recipe: Recipe, typed: Mapping[str, Any]) -> Recipe:
-    """The run's own recipe, unless the user names another or has dropped a change."""
+def _as_begun(
+    out: Path, begun: Begun, recipe: Recipe, typed: Container[str], chosen: Sequence[str]
+) -> Recipe:
+    """The run's own recipe, unless the user has chosen otherwise or has dropped a change."""
     stored, now = run_settings(begun.recipe), run_settings(recipe)
-    dropped = [key for key in begun.command.settings if key in stored and key not in typed]
-    refuse_changes(out, {key: stored[key] for key in ("name", *dropped)}, now)
+    keys = [key for key in ("name", *chosen, *begun.command.settings) if key not in typed]
+    refuse_changes(out, {key: stored.get(key) for key in keys}, now)
     if kept := [f"{k}={v}" for k, v in stored.items() if k not in typed and now.get(k) != v]:
         log.info(f"This run keeps the settings that it began with: {', '.join(kept)}.")
     return replace(begun.recipe, **{key: getattr(recipe, key) for key in RECORD_KEEPING})
@@ -150,9 +154,4 @@ def refuse_changes(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, 
 
 def on_model(recipe: Recipe, folder: Path) -> Recipe:
     """The recipe, with the network of a model folder."""
-    config = parse_config(read_manifest(folder).architecture)
-    if isinstance(config, DetectorConfig) != isinstance(recipe.model, DetectorConfig):
-        kind = "a detector" if isinstance(config, DetectorConfig) else "a Re-ID model"
-        raise PasserbyError(f"{folder} is {kind}, which '{recipe.name}' does not train.")
-    frozen = recipe.frozen if type(config) is type(recipe.model) else ()
-    return replace(recipe, model=config, frozen=frozen)
+    return with_network(recipe, parse_config(read_manifest(folder).architecture))

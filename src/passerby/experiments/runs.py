@@ -15,6 +15,7 @@ import filelock
 import msgspec
 import numpy as np
 import torch
+from torch import nn
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark, write_bytes
@@ -22,11 +23,14 @@ from passerby.core.folders import RUN_LOCK
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, check_vacant, read_manifest
 from passerby.core.outputs import run_folder
 from passerby.core.progress import log
+from passerby.datasets import Crop
 from passerby.experiments.resuming import Command, read_begun, refuse_changes, run_settings
+from passerby.experiments.validating import Validation
 from passerby.export.folder import write_model
 from passerby.models import build
 from passerby.models.detector import DetectorNet
 from passerby.models.weights import load_network
+from passerby.training.board import require_tensorboard
 from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.distributed import join_processes
 from passerby.training.loop import MakeObjective, Trainer
@@ -49,6 +53,8 @@ class Run:
     start: Path | None = None  # a model folder to take the weights from
     teachers: Sequence[Path] = ()  # model folders
     command: Command = field(default_factory=Command)  # from `plan_run`
+    held_out: Sequence[Sequence[Crop]] = ()  # to score during training, so never a test set's
+    module: nn.Module | None = None  # the user's own network, unless it is registered
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -83,6 +89,8 @@ class Run:
                 trained = self._fit(objective())
                 if processes.leads:
                     conclude(*trained)
+            elif self.module is not None:  # which the caller expects to find trained
+                load_network(self.folder, into=build(self.recipe.model, module=self.module))
             return result() if processes.leads else None
 
     @contextmanager
@@ -108,15 +116,18 @@ class Run:
     def _check_same_run(self) -> None:
         if begun := read_begun(self.folder):
             refuse_changes(self.folder, begun.inputs, self.inputs)
-            refuse_changes(self.folder, run_settings(begun.recipe), run_settings(self.recipe))
+            stored, asked = run_settings(begun.recipe), run_settings(self.recipe)
+            refuse_changes(self.folder, stored | dict.fromkeys(asked.keys() - stored), asked)
         else:
             check_vacant(self.folder)
 
     def _fit(self, objective: MakeObjective) -> tuple[Trainer, Pictures]:
         recipe, folder = self.recipe, self.folder
+        if recipe.tensorboard:
+            require_tensorboard()
         torch.manual_seed(recipe.seed)
         fresh = self.start is None and not (folder / CHECKPOINT).exists()
-        network = build(recipe.model, pretrained=recipe.pretrained and fresh)
+        network = build(recipe.model, pretrained=recipe.pretrained and fresh, module=self.module)
         same_projection = False
         if self.start is not None:
             dimensions = read_manifest(self.start).architecture.get("dimensions")
@@ -131,7 +142,8 @@ class Run:
         )
         if trainer.processes.leads:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))
-        trainer.run(pictures)
+        scoring = self.held_out and recipe.score_every and trainer.processes.leads
+        trainer.run(pictures, Validation(self.held_out, network.size, folder) if scoring else None)
         if trainer.processes.leads:
             seen = min(len(pictures), trainer.state.images)
             if not same_projection or seen >= FEWEST_TO_REFIT:
@@ -147,19 +159,32 @@ class Run:
         # What a model learns from another carries that one's terms, and spoils the same tests.
         sources = [*filter(None, [self.start]), *self.teachers]
         every = [d for source in sources for d in read_manifest(source).training_data] + data
-        return write_model(
-            trainer.network,
-            self.folder,
-            np.asarray(crops),
-            **options,
-            architecture=msgspec.to_builtins(self.recipe.model),
-            training_data=[d for index, d in enumerate(every) if d not in every[:index]],
-            training={
-                "recipe": self.recipe.name,
-                "steps": trainer.state.step,
-                "images": trainer.state.images,
-                "minutes": round(trainer.state.seconds / 60, 1),
-                "hardware": "; ".join(trainer.state.hardware) or str(trainer.hardware),
-                "processes": trainer.processes.size,
-            },
-        )
+        with _explaining_export():
+            return write_model(
+                trainer.network,
+                self.folder,
+                np.asarray(crops),
+                **options,
+                architecture=msgspec.to_builtins(self.recipe.model),
+                training_data=[d for index, d in enumerate(every) if d not in every[:index]],
+                training={
+                    "recipe": self.recipe.name,
+                    "steps": trainer.state.step,
+                    "images": trainer.state.images,
+                    "minutes": round(trainer.state.seconds / 60, 1),
+                    "hardware": "; ".join(trainer.state.hardware) or str(trainer.hardware),
+                    "processes": trainer.processes.size,
+                },
+            )
+
+
+@contextmanager
+def _explaining_export() -> Iterator[None]:
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise PasserbyError(
+            f"PyTorch cannot export the network to ONNX ({cause}). The training is kept: "
+            "change that code, and repeat the call."
+        ) from error

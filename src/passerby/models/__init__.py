@@ -7,6 +7,7 @@ from passerby.core.errors import PasserbyError, require_extra
 require_extra("train", "torch", "timm", "safetensors")
 
 import msgspec
+from torch import nn
 
 from passerby.core.manifest import IMPORTED, only_a_graph
 from passerby.models.backbones import GOOGLE_VIT
@@ -15,10 +16,11 @@ from passerby.models.mhdnet.network import Mhdnet, MhdnetConfig
 from passerby.models.msmg.network import MsmgConfig, MsmgNet
 from passerby.models.network import Network
 from passerby.models.osnet.network import OsNet, OsNetConfig
+from passerby.models.own import OwnConfig, OwnNet
 from passerby.models.projection import Projection
 from passerby.models.striped import StripedConfig, StripedNet
 
-ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig | OsNetConfig | DetectorConfig
+ModelConfig = MsmgConfig | MhdnetConfig | StripedConfig | OsNetConfig | DetectorConfig | OwnConfig
 
 CONFIGS: dict[str, ModelConfig] = {
     "msmg": MsmgConfig(backbone="resnet50.tv_in1k", size=(384, 128)),
@@ -53,24 +55,36 @@ CONFIGS: dict[str, ModelConfig] = {
         stripes=(2,),
         dimensions=256,
     ),
+    "bot": StripedConfig(backbone="resnet50.tv_in1k", size=(256, 128)),
+    "osnet": OsNetConfig(backbone="osnet", size=(256, 128)),
     "detector": DetectorConfig(backbone="mobilenetv4_conv_small.e2400_r224_in1k", size=(288, 288)),
 }
 
 
-def build(model: str | ModelConfig, pretrained: bool = True, **changes: Any) -> Network:
-    """A network by name. Keywords change its settings: `build("msmg", depth=2)`."""
+def build(
+    model: str | ModelConfig,
+    pretrained: bool = True,
+    module: nn.Module | None = None,
+    **changes: Any,
+) -> Network:
+    """A network by name. Keywords change its settings: `build("msmg", depth=2)`.
+
+    `module` is the user's own, for an `OwnConfig` whose name is not registered.
+    """
     if isinstance(model, str):
         if model not in CONFIGS:
             raise PasserbyError(f"There is no model '{model}': use one of {', '.join(CONFIGS)}.")
         model = CONFIGS[model]
     config = parse_config(msgspec.to_builtins(model) | changes)
-    network = _construct(config, pretrained)
+    network = _construct(config, pretrained, module)
     if config.dimensions:
         network.projection = Projection(network.example().descriptor.shape[1], config.dimensions)
     return network
 
 
-def _construct(config: ModelConfig, pretrained: bool) -> Network:
+def _construct(config: ModelConfig, pretrained: bool, module: nn.Module | None) -> Network:
+    if isinstance(config, OwnConfig):
+        return OwnNet(config, module)
     if isinstance(config, MsmgConfig):
         return MsmgNet(config, pretrained)
     if isinstance(config, MhdnetConfig):

@@ -22,10 +22,25 @@ def doc(description: str) -> msgspec.Meta:
 class NetworkConfig(
     msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="family"
 ):
-    backbone: str
-    size: tuple[Side, Side]  # height, width
-    dimensions: Positive | None = None  # project the descriptor to this length after training
-    mirror: bool = False  # once trained, average with the mirror image, at twice the cost
+    backbone: Annotated[
+        str,
+        doc(
+            "A timm name. The 'striped' family takes most CNNs, 'msmg' takes ResNets, and 'mhdnet' "
+            "takes ViTs and DeiTs with 16-pixel patches."
+        ),
+    ]
+    size: Annotated[tuple[Side, Side], doc("The input's height and width, such as 256x128.")]
+    dimensions: Annotated[
+        Positive | None,
+        doc(
+            "After training, project the descriptor onto this many principal directions, slightly "
+            "whitened. Directions in which one person differs between cameras are damped first, "
+            "so label cameras if you can."
+        ),
+    ] = None
+    mirror: Annotated[
+        bool, doc("Once trained, average each picture with its mirror image, at twice the cost.")
+    ] = False
 
 
 class Features(NamedTuple):
@@ -39,6 +54,7 @@ class Network(nn.Module):
 
     mean: Tensor
     std: Tensor
+    any_layout = True  # it computes with channels last too, as code that calls `view` may not
 
     def __init__(
         self, config: NetworkConfig, mean: tuple[float, ...], std: tuple[float, ...]

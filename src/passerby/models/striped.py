@@ -10,19 +10,39 @@ from torch.nn import functional as F
 from passerby.core.errors import PasserbyError
 from passerby.models import backbones
 from passerby.models.layers import Centring, bn_neck, conv_bn_relu, stripes
-from passerby.models.network import Features, Network, NetworkConfig, Positive
+from passerby.models.network import Features, Network, NetworkConfig, Positive, doc
 
 
 class StripedConfig(NetworkConfig, frozen=True, kw_only=True, tag="striped"):
-    # Enlarges the input. A larger `size` would show sharp crops detail that training never saw.
-    zoom: Annotated[float, msgspec.Meta(ge=1, le=4)] = 1.0
-    stages: Annotated[int, msgspec.Meta(ge=2, le=4)] = 4
-    # Each stage's input first loses a learned share of each channel's mean. For ResNets only.
-    centring: bool = False
-    last_stride: Literal[1, 2] | None = None  # 1 for a ResNet, and 2 for other backbones
-    width: Positive | None = None  # of a 1×1 convolution after the last stage
-    stripes: tuple[Positive, ...] = ()  # heads beside the global one
-    bn_neck: bool = True
+    zoom: Annotated[
+        float,
+        msgspec.Meta(ge=1, le=4),
+        doc(
+            "Enlarge the input inside the network, by 1 to 4. With small training crops, prefer it "
+            "to a larger size, which loses accuracy at sites whose crops are sharper."
+        ),
+    ] = 1.0
+    stages: Annotated[int, msgspec.Meta(ge=2, le=4), doc("The backbone's stages to keep.")] = 4
+    centring: Annotated[
+        bool,
+        doc(
+            "Take a learned share of each channel's mean off each stage's input. For ResNets only."
+        ),
+    ] = False
+    last_stride: Annotated[
+        Literal[1, 2] | None,
+        doc("The last stage's stride. Unless it is set, a ResNet has 1, and others must have 2."),
+    ] = None
+    width: Annotated[
+        Positive | None, doc("The channels of a 1×1 convolution after the last stage, if any.")
+    ] = None
+    stripes: Annotated[
+        tuple[Positive, ...],
+        doc(
+            "The ways to cut the map into stripes, each of which has a head beside the global one."
+        ),
+    ] = ()
+    bn_neck: Annotated[bool, doc("End each head with batch norm.")] = True
 
 
 class StripedNet(Network):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
@@ -16,12 +17,12 @@ PROJECTION = "projection.directions"
 
 def serialise(network: Network, halved: bool = False) -> bytes:
     """`halved` stores the matrices in fp16. Statistics could overflow it, and are few."""
-    return save(
-        {
-            name: (tensor.half() if halved and _is_matrix(tensor) else tensor).cpu().contiguous()
-            for name, tensor in network.state_dict().items()
-        }
-    )
+
+    def stored(tensor: Tensor) -> Tensor:  # always a copy, as tied weights could not be saved
+        dtype = torch.half if halved and _is_matrix(tensor) else tensor.dtype
+        return tensor.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
+
+    return save({name: stored(tensor) for name, tensor in network.state_dict().items()})
 
 
 def _is_matrix(tensor: Tensor) -> bool:
@@ -42,7 +43,11 @@ def load_network(
             weights |= {key: value for key, value in into.state_dict().items() if key == PROJECTION}
         network.load_state_dict(weights)
     except RuntimeError as error:
-        cause = "the changed model settings" if into else "its manifest: it is from another network"
+        cause = (
+            "this network, with its changed settings"
+            if into
+            else "its manifest: it is from another network"
+        )
         raise PasserbyError(f"{folder / WEIGHTS} does not fit {cause}.") from error
     except SafetensorError as error:
         raise PasserbyError(f"{folder / WEIGHTS} is damaged: copy the model again.") from error

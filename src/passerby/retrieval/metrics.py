@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,8 @@ from passerby.retrieval.shortlist import check_expand
 from passerby.retrieval.similarity import Floats, Indices, similarity_rows, unit_vectors
 
 AveragePrecision = Literal["step", "trapezoid"]
+
+ROUNDING = 0.01  # of the largest distance, which is what half precision may leave
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,10 @@ class Scores:
 
 
 def evaluate(
-    query_vectors: ArrayLike,
-    gallery_vectors: ArrayLike,
+    query_vectors: ArrayLike | None = None,
+    gallery_vectors: ArrayLike | None = None,
     *,
+    distances: ArrayLike | None = None,
     query_ids: ArrayLike,
     gallery_ids: ArrayLike,
     query_cameras: ArrayLike | None = None,
@@ -55,24 +59,53 @@ def evaluate(
     max_rank: int = 50,
     as_gallery: bool = False,
 ) -> Scores:
-    """Rank the gallery for each query by cosine similarity, and score the rankings.
+    """Rank the gallery for each query, and score the rankings. A tie counts against the match.
 
-    Gallery id -1 is junk. A query's own person is ignored in its own camera, unless cameras are
-    unknown or all the same. A query never matches itself: by `*_sources` (file names, say) if
-    given, and by position if queries and gallery are equal. A tie counts against the match.
+    Args:
+        query_vectors: (Q, D) vectors, which are compared by cosine similarity.
+        gallery_vectors: (G, D) vectors.
+        distances: In place of the vectors, a (Q, G) matrix in which smaller means more alike.
+        query_ids: Each query's person.
+        gallery_ids: Each gallery picture's person. Id -1 is junk.
+        query_cameras: Each query's camera. A query's own person is ignored in its own camera,
+            unless cameras are unknown or all the same.
+        gallery_cameras: Each gallery picture's camera.
+        query_sources: Each query's file name or the like, so that it never matches itself. Without
+            them, a set that is compared with itself is recognised, and matched by position.
+        gallery_sources: The same for the gallery.
+        rerank: Apply k-reciprocal re-ranking.
+        expand: First average each vector with this many of its nearest neighbours.
+        ap: How average precision is summed: "step", or "trapezoid" as in Market-1501's own code.
+        max_rank: The length of the CMC curve.
+        as_gallery: Rank as a gallery's search does, after learning the cameras from the gallery's
+            vectors, without their ids.
 
-    `rerank` applies k-reciprocal re-ranking. `expand` first averages each vector with that many
-    of its nearest neighbours. `as_gallery` ranks as a gallery's search does, after learning the
-    cameras from the gallery's vectors, without their ids.
+    Returns:
+        mAP, the CMC curve and mINP, as fractions.
+
+    Example:
+        >>> evaluate(distances=[[0.2, 0.1]], query_ids=[7], gallery_ids=[7, 8]).map
+        0.5
     """
     if ap not in ("step", "trapezoid"):
         raise PasserbyError(f"ap is {ap!r}: use 'step' or 'trapezoid'.")
     check_expand(expand)
-    queries = unit_vectors(query_vectors, "query_vectors")
-    gallery = unit_vectors(gallery_vectors, "gallery_vectors")
-    count = len(queries)
-    sizes = count, len(gallery)
-    if query_sources is None and gallery_sources is None and np.array_equal(queries, gallery):
+    if distances is None and query_vectors is not None and gallery_vectors is not None:
+        queries = unit_vectors(query_vectors, "query_vectors")
+        gallery = unit_vectors(gallery_vectors, "gallery_vectors")
+        sizes, with_itself = (len(queries), len(gallery)), np.array_equal(queries, gallery)
+    elif distances is not None and query_vectors is None and gallery_vectors is None:
+        if rerank or expand or as_gallery:
+            raise PasserbyError("rerank, expand and as_gallery need the vectors, not distances.")
+        matrix = _distance_matrix(distances)
+        sizes = len(matrix), matrix.shape[1]
+        labels = (query_ids, gallery_ids), (query_cameras, gallery_cameras)
+        with_itself = all(np.array_equal(*map(as_array, pair)) for pair in labels)
+        with_itself = with_itself and _is_of_one_set(matrix)
+    else:
+        raise PasserbyError("Give either query_vectors and gallery_vectors, or distances.")
+    count = sizes[0]
+    if query_sources is None and gallery_sources is None and with_itself:
         query_sources = gallery_sources = np.arange(count)
     people = _codes("ids", query_ids, gallery_ids, sizes)
     cameras = _codes("cameras", query_cameras, gallery_cameras, sizes)
@@ -84,22 +117,19 @@ def evaluate(
     wanted = ~np.isin(as_array(gallery_ids).astype(str), ("-1", "-1.0"))
     if not wanted.any():
         raise PasserbyError("The gallery holds only junk (id -1): check gallery_ids.")
-    if not wanted.all():
-        gallery = gallery[wanted]
-    if as_gallery:
-        named = (
-            [None] * len(gallery)
-            if query_cameras is None
-            else cameras[count:][wanted].astype(str).tolist()
-        )
-        if site := InMemory(gallery, named).learn(None).site:
-            queries, gallery = site.ranking(queries), site.ranking(gallery)
-    if rerank or expand:
-        from passerby.retrieval.reranking import refined_rows  # SciPy is slow to import
-
-        rows = refined_rows(queries, gallery, rerank, expand)
+    if distances is not None:
+        rows: Iterable[Floats] = (np.nan_to_num(-row[wanted], copy=False) for row in matrix)
     else:
-        rows = similarity_rows(queries, gallery)
+        gallery = gallery if wanted.all() else gallery[wanted]
+        if as_gallery:
+            named = (
+                [None] * len(gallery)
+                if query_cameras is None
+                else cameras[count:][wanted].astype(str).tolist()
+            )
+            if site := InMemory(gallery, named).learn(None).site:
+                queries, gallery = site.ranking(queries), site.ranking(gallery)
+        rows = _similarities(queries, gallery, rerank, expand)
     ranks = _match_ranks(
         rows,
         (people[:count], people[count:][wanted]),
@@ -111,6 +141,33 @@ def evaluate(
     return _summarise(ranks, ap, max_rank, count - len(ranks), same_camera_rule)
 
 
+def _similarities(queries: Floats, gallery: Floats, rerank: bool, expand: int) -> Iterable[Floats]:
+    if not (rerank or expand):
+        return similarity_rows(queries, gallery)
+    from passerby.retrieval.reranking import refined_rows  # SciPy is slow to import
+
+    return refined_rows(queries, gallery, rerank, expand)
+
+
+def _distance_matrix(distances: ArrayLike) -> NDArray[Any]:
+    """Doubles stay doubles, as rounding would make ties."""
+    matrix = as_array(distances)
+    if matrix.ndim != 2 or not matrix.size or matrix.dtype.kind not in "fiu":
+        raise PasserbyError(f"distances must be (Q, G) numbers, not shape {matrix.shape}.")
+    if np.isnan(matrix.min()):
+        raise PasserbyError("distances contain NaN: check the code that made them.")
+    return matrix.astype(np.result_type(matrix, np.float32), copy=False)
+
+
+def _is_of_one_set(matrix: NDArray[Any]) -> bool:
+    """Symmetric, with each picture nearest to itself, to within rounding."""
+    if len(matrix) != matrix.shape[1]:
+        return False
+    first = matrix[0][np.isfinite(matrix[0])]
+    close = partial(np.allclose, rtol=0, atol=ROUNDING * np.abs(first).max(initial=0))
+    return close(matrix.diagonal(), matrix.min(1)) and all(map(close, matrix, matrix.T))
+
+
 def _codes(
     name: str, of_queries: ArrayLike | None, of_gallery: ArrayLike | None, sizes: tuple[int, int]
 ) -> Indices:
@@ -120,7 +177,7 @@ def _codes(
     labels = [as_array(of_queries), as_array(of_gallery)]
     for side, array, size in zip(("query", "gallery"), labels, sizes, strict=True):
         if array.shape != (size,):
-            raise PasserbyError(f"{side}_{name} must have one entry for each of {size} vectors.")
+            raise PasserbyError(f"{side}_{name} must have one entry for each of {size} pictures.")
     joined = np.concatenate(labels)
     return np.unique(joined.astype(str) if joined.dtype == object else joined, return_inverse=True)[
         1

@@ -1,10 +1,13 @@
 """Flip, shift, relight and erase, with separate draws for each image of a batch."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from passerby.models.network import Network
+from passerby.training.feeding import send
+from passerby.training.sampler import Integers
 from passerby.training.settings import Augmentation
 
 WHITE_BALANCE_POWER = 0.3
@@ -14,10 +17,11 @@ ERASE_TRIES = 10  # rectangles drawn for each image; the first that fits is used
 HUE_TURNS = 3  # the ways to rotate red, green and blue
 
 
-def turn_hues(crops: Tensor, turns: Tensor) -> Tensor:
+def turn_hues(crops: Tensor, turns: Integers) -> Tensor:
     """Each B×H×W×3 crop with its colour channels rotated that many times."""
     for turn in range(1, HUE_TURNS):
-        crops[turns == turn] = crops[turns == turn].roll(turn, -1)
+        rows = send(np.flatnonzero(turns == turn), crops.device)
+        crops[rows] = crops[rows].roll(turn, -1)
     return crops
 
 
@@ -76,9 +80,8 @@ def flip_and_shift(crops: Tensor, flip: float, pad: int) -> Tensor:
     top, left = torch.randint(2 * pad + 1, (2, count), device=device)
     windows = padded.unfold(1, height, 1).unfold(2, width, 1).movedim(3, -1)  # B×top×left×H×W×3
     shifted = windows[torch.arange(count, device=device), top, left].contiguous()
-    mirrored = torch.rand(count, device=device) < flip
-    shifted[mirrored] = shifted[mirrored].flip(2)
-    return shifted
+    mirrored = torch.rand(count, 1, 1, 1, device=device) < flip
+    return torch.where(mirrored, shifted.flip(2), shifted)
 
 
 def relight(images: Tensor, strength: float) -> Tensor:

@@ -2,8 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -16,17 +17,32 @@ FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
 
 
-def save_checkpoint(
-    path: Path, modules: nn.Module, optimisers: list[Optimizer], notes: dict[str, Any]
-) -> None:
-    tensors = {f"modules/{name}": tensor for name, tensor in modules.state_dict().items()}
-    for number, optimiser in enumerate(optimisers):
-        for index, state in optimiser.state_dict()["state"].items():
-            tensors |= {f"{number}/{index}/{key}": tensor for key, tensor in state.items()}
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+class Snapshot(NamedTuple):
+    modules: dict[str, Tensor]
+    optimisers: dict[str, Tensor]
+
+
+def snapshot(modules: nn.Module, optimisers: list[Optimizer]) -> Snapshot:
+    """Copies in the host's memory, which later steps leave alone."""
+
+    def copied(tensor: Tensor) -> Tensor:
+        return tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+
+    return Snapshot(
+        {f"modules/{name}": copied(tensor) for name, tensor in modules.state_dict().items()},
+        {
+            f"{number}/{index}/{key}": copied(tensor)
+            for number, optimiser in enumerate(optimisers)
+            for index, state in optimiser.state_dict()["state"].items()
+            for key, tensor in state.items()
+        },
+    )
+
+
+def save_checkpoint(path: Path, tensors: Snapshot, notes: dict[str, Any]) -> None:
     described = json.dumps(notes | {"format_version": FORMAT_VERSION})
     with replacing(path) as partial:
-        save_file(plain, partial, {"passerby": described})
+        save_file(tensors.modules | tensors.optimisers, partial, {"passerby": described})
 
 
 def read_notes(path: Path) -> dict[str, Any]:
@@ -51,7 +67,13 @@ def restore_checkpoint(path: Path, modules: nn.Module, optimisers: list[Optimize
                 weights[key] = tensor
             case [number, index, key]:
                 states[int(number)].setdefault(int(index), {})[key] = tensor
-    modules.load_state_dict(weights)
+    try:
+        modules.load_state_dict(weights)
+    except RuntimeError as error:
+        raise PasserbyError(
+            f"{path} does not fit this network and its losses: give those that the run began "
+            "with, or choose another --out."
+        ) from error
     for optimiser, state in zip(optimisers, states, strict=True):
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         for weight, of_weight in optimiser.state.items():

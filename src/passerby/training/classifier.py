@@ -63,13 +63,15 @@ class Classifier(nn.Module):
         if torch.is_autocast_enabled(unit.device.type):
             unit = unit.to(torch.get_autocast_dtype(unit.device.type))
         cosines: Tensor = _Cosines.apply(unit, self.linear.weight) * met
-        return COSINE_SCALE * (cosines - COSINE_MARGIN * F.one_hot(labels, cosines.shape[1]))
+        margins = torch.zeros_like(cosines).scatter_(1, labels[:, None], COSINE_MARGIN)
+        return COSINE_SCALE * (cosines - margins)
 
     @torch.no_grad()
     def _meet(self, unit: Tensor, labels: Tensor) -> Tensor:
         """Fill in the batch's new people. Who is still unmet must stay at zero, so is masked."""
         weight = self.linear.weight
-        new = labels[~weight[labels].any(1)].unique()
-        sums = ((new[:, None] == labels).to(unit.dtype) @ unit).float()
-        weight[new] = F.normalize(sums, dim=1) * COSINE_SPREAD * weight.shape[1] ** 0.5
+        same, known = (labels[:, None] == labels).to(unit.dtype), weight[labels]
+        sums = (same @ unit).float()[same.argmax(1)]  # so that a person's rows are bitwise equal
+        fresh = F.normalize(sums, dim=1) * COSINE_SPREAD * weight.shape[1] ** 0.5
+        weight[labels] = torch.where(known.any(1, keepdim=True), known, fresh)
         return weight.any(1)

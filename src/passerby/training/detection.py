@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from passerby.core.boxes import Array
 from passerby.models.detector import STRIDE, cell_centres, decode
 from passerby.training.augment import as_images, recolour
+from passerby.training.feeding import Feed, send
 from passerby.training.mosaic import Mosaics
 from passerby.training.objective import Batch, Objective, Step
 from passerby.training.pictures import Pictures
@@ -36,15 +37,18 @@ class Detection(Objective):
         shape = -(-self.count // self.recipe.batch), self.recipe.batch
         return [*map(Batch.of, random.integers(2**62, size=shape))]
 
+    def load_batch(self, feed: Feed, batch: Batch) -> Sequence[Tensor]:
+        randoms = map(np.random.default_rng, feed.share(batch.rows))
+        drawn = [self.mosaics.draw(feed.pictures, random) for random in randoms]
+        scenes = send(np.stack([scene for scene, _ in drawn]), feed.device)
+        return [scenes, *(send(boxes.astype(np.float32), feed.device) for _, boxes in drawn)]
+
     def losses(self, step: Step, pictures: Pictures, batch: Batch) -> dict[str, Tensor]:
-        seeds = step.processes.share(batch.rows)
-        drawn = [self.mosaics.draw(pictures, np.random.default_rng(seed)) for seed in seeds]
-        device = step.hardware.device
-        scenes = torch.from_numpy(np.stack([scene for scene, _ in drawn])).to(device)
+        scenes, *truths = step.loaded
         images = step.network.normalise(recolour(as_images(scenes), self.recipe.augment))
         with step.hardware.arithmetic():
             outputs = step.features(images).descriptor
-        return detection_losses(outputs, [torch.from_numpy(b).float().to(device) for _, b in drawn])
+        return detection_losses(outputs, truths)
 
 
 def detection_losses(outputs: Tensor, truths: list[Tensor]) -> dict[str, Tensor]:

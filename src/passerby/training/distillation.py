@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from passerby.models.network import Features
 from passerby.retrieval.similarity import Floats
+from passerby.training.feeding import send
 from passerby.training.objective import Batch, Supervised
 from passerby.training.sampler import Integers
 from passerby.training.settings import Recipe
@@ -40,7 +41,8 @@ class Distilled(Supervised):
     def forward(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         terms = super().forward(features, batch)
         seen = np.flatnonzero(batch.turns == 0)  # the teachers saw no twin
-        student, teacher = features.descriptor[seen].float(), self.targets[batch.rows[seen]]
+        student = features.descriptor[send(seen, self.targets.device)].float()
+        teacher = self.targets[send(batch.rows[seen], self.targets.device)]
         translated = self.translate(student).float()
         with torch.autocast(student.device.type, enabled=False):
             unit = F.normalize(student, dim=1)

@@ -13,10 +13,12 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from passerby.core.errors import PasserbyError
-from passerby.core.parallel import bf16_allowed
+from passerby.core.parallel import bf16_allowed, usable_cores
 from passerby.training import depthwise, pooling, winograd
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+SPARE_SHARE = 1 / 8  # of a GPU's free memory, which the data may take
+MOST_LOADERS = 8
 
 
 class CpuConvolutions(TorchFunctionMode):
@@ -46,23 +48,38 @@ class CpuConvolutions(TorchFunctionMode):
 class Hardware:
     device: torch.device
     precision: str
+    any_layout: bool = True  # the network allows channels last, which our own convolutions give too
 
     @property
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
+
+    @property
+    def loaders(self) -> int:
+        """Threads that prepare batches. On a CPU, more would only take time from the network."""
+        return min(usable_cores(), MOST_LOADERS) if self.device.type == "cuda" else 1
+
+    def spare_bytes(self) -> int:
+        if self.device.type != "cuda":
+            return 0
+        return int(SPARE_SHARE * torch.cuda.mem_get_info(self.device)[0])
 
     @contextmanager
     def arithmetic(self) -> Iterator[None]:
         """The fastest way to compute at this precision."""
         fp32 = self.precision == "fp32"
         with (
-            CpuConvolutions(fp32) if self.device.type == "cpu" else nullcontext(),
+            CpuConvolutions(fp32)
+            if self.device.type == "cpu" and self.any_layout
+            else nullcontext(),
             torch.autocast(self.device.type, None if fp32 else self.dtype, enabled=not fp32),
         ):
             yield
 
     def place(self, module: nn.Module) -> None:
-        module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module.to(self.device)
+        if self.any_layout:
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.device.type == "cpu":
             _keep_freed_memory()
             for layer in module.modules():
@@ -79,7 +96,8 @@ def choose_hardware(precision: str = "auto") -> Hardware:
     if torch.cuda.is_available():
         torch.backends.cudnn.benchmark = True
         fastest = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-        return Hardware(torch.device("cuda"), fastest if precision == "auto" else precision)
+        device = torch.device("cuda", torch.cuda.current_device())  # which other threads lack
+        return Hardware(device, fastest if precision == "auto" else precision)
     if precision == "fp16":
         raise PasserbyError("fp16 needs a GPU: use precision=auto, bf16 or fp32.")
     fastest = "bf16" if cpu_has_bf16() else "fp32"

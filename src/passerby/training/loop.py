@@ -2,10 +2,18 @@
 
 Every random draw is a function of the seed and the step, so a checkpoint needs no generator state
 and a resumed run repeats an unbroken one exactly.
+
+A step never waits for the device: batches are loaded ahead, losses are read many steps late, and
+checkpoints are written by another thread.
 """
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -13,13 +21,23 @@ from typing import Any
 import msgspec
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from passerby.core.errors import PasserbyError
+from passerby.core.parallel import ordered_map
 from passerby.core.progress import log, progress_bar
 from passerby.models.network import Features, Network
-from passerby.training.checkpoint import CHECKPOINT, read_notes, restore_checkpoint, save_checkpoint
+from passerby.models.own import OwnNet
+from passerby.training.board import tensorboard_log
+from passerby.training.checkpoint import (
+    CHECKPOINT,
+    read_notes,
+    restore_checkpoint,
+    save_checkpoint,
+    snapshot,
+)
 from passerby.training.distributed import join_processes
+from passerby.training.feeding import Feed
 from passerby.training.hardware import choose_hardware
 from passerby.training.inference import describe
 from passerby.training.objective import Batch, Objective, Step
@@ -29,6 +47,10 @@ from passerby.training.run_state import RunState
 from passerby.training.settings import Recipe
 
 MakeObjective = Callable[[Features], Objective]  # from the features of one example image
+Validate = Callable[["Trainer"], dict[str, float]]
+
+AHEAD = 2  # batches, for each loading thread
+MOST_UNREAD = 100  # steps whose losses are still on the device
 
 
 class Trainer:
@@ -45,7 +67,7 @@ class Trainer:
         self.recipe, self.network, self.folder = recipe, network, folder
         self.identity = identity  # stored, so that the caller can tell this run from another
         self.processes = join_processes()
-        self.hardware = choose_hardware(recipe.precision)
+        self.hardware = replace(choose_hardware(recipe.precision), any_layout=network.any_layout)
 
         self.objective = objective(network.example())
         self.modules = nn.ModuleDict({"network": network, "objective": self.objective})
@@ -68,54 +90,82 @@ class Trainer:
                 f"The hosts see different checkpoints: put {folder} on a shared disk."
             )
         # Without the identity loss, the heads that feed only a classifier get no gradient.
-        features = self.processes.wrap(network, self.hardware.device, not recipe.losses.id)
+        idle_weights = not recipe.losses.id or isinstance(network, OwnNet)
+        features = self.processes.wrap(network, self.hardware.device, idle_weights)
         self.step = Step(network, features, self.hardware, self.processes)
+        self._unread: list[dict[str, Tensor]] = []
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
-    def run(self, pictures: Pictures) -> None:
-        state, interval = self.state, self.recipe.checkpoint_seconds
-        log.info(f"Training {self.recipe.name} on {self.hardware}.")
+    def run(self, pictures: Pictures, validate: Validate | None = None) -> None:
+        """`validate` gives scores for the log, at each `score_every` of the schedule."""
+        recipe, state, leads = self.recipe, self.state, self.processes.leads
+        log.info(f"Training {recipe.name} on {self.hardware}.")
         if state.progress < 1 and str(self.hardware) not in state.hardware:
             state.hardware.append(str(self.hardware))
         self.modules.train()
-        started, saved = monotonic() - state.seconds, state.seconds
-        with progress_bar() as show:
-            for batch, epochs_done in self._batches(pictures):
-                losses = self._step(pictures, batch)
-                state.step += 1
-                state.batch += 1
-                state.images += len(batch.rows)
-                state.seconds = self.processes.agree(monotonic() - started)
-                state.progress = min(1.0, self._progress(epochs_done))
-                state.record(losses, self.optimisers[0].param_groups[0]["lr"])
+        with ExitStack() as stack:
+            stack.callback(self._finish_writing)
+            show, publish = stack.enter_context(progress_bar()), None
+            if recipe.tensorboard and leads:
+                publish = stack.enter_context(tensorboard_log(self.folder, state.step))
+            feed = Feed(pictures, self.hardware, self.processes)
+            started, saved = monotonic() - state.seconds, state.seconds
+            for step, batch, epochs_done in self._batches(feed):
+                self._unread.append(self._step(step, pictures, batch))
+                self._advance(len(batch.rows), monotonic() - started, epochs_done)
+                scoring = validate if leads and state.has_passed(recipe.score_every) else None
+                if scoring or state.row_is_due():
+                    self._read_losses()
+                    scores = scoring(self) if scoring else {}
+                    state.add_row(self.optimisers[0].param_groups[0]["lr"], scores)
+                    if scoring:  # its time is not the schedule's
+                        started = monotonic() - state.seconds
+                    if publish:
+                        publish(state.rows[-1])
+                elif len(self._unread) == MOST_UNREAD:
+                    self._read_losses()
                 show(state.progress, state.status())
-                if self.processes.leads and (
-                    state.progress == 1 or state.seconds - saved >= interval
-                ):
+                if state.progress == 1 or state.seconds - saved >= recipe.checkpoint_seconds:
                     self._save()
                     saved = state.seconds
 
-    def _batches(self, pictures: Pictures) -> Iterator[tuple[Batch, float]]:
-        """Each step's batch, and the epochs done once it is taken."""
+    def _batches(self, feed: Feed) -> Iterator[tuple[Step, Batch, float]]:
+        """Each step, its batch, and the epochs done once it is taken."""
         state = self.state
         while state.progress < 1:
             if state.batch == 0:
+                self._read_losses()  # or the objective might meet a diverged network first
                 state.figures = self.objective.begin_epoch(
                     self.network,
                     lambda: self.processes.agree(
-                        describe(self.network, np.asarray(pictures), self.hardware).cpu()
+                        describe(self.network, np.asarray(feed.pictures), self.hardware).cpu()
                     ),
                 )
                 if self.objective.has_converged():
                     state.progress = 1.0
-                    if self.processes.leads:
-                        self._save()
+                    self._save()
                     return
             batches = self.objective.batches(np.random.default_rng([self.recipe.seed, state.epoch]))
-            for batch in batches[state.batch :]:
-                yield batch, state.epoch + (state.batch + 1) / len(batches)
+            left, load = batches[state.batch :], partial(self.objective.load_batch, feed)
+            loads = ordered_map(load, left, self.hardware.loaders, AHEAD)
+            for loaded, batch in zip(loads, left, strict=True):
+                epochs_done = state.epoch + (state.batch + 1) / len(batches)
+                yield self.step._replace(loaded=loaded), batch, epochs_done
                 if state.progress == 1:
                     return
             state.epoch, state.batch = state.epoch + 1, 0
+
+    def _advance(self, images: int, seconds: float, epochs_done: float) -> None:
+        state = self.state
+        state.step, state.batch, state.images = (
+            state.step + 1,
+            state.batch + 1,
+            state.images + images,
+        )
+        # Agreeing waits for the device, so it is done only where the clock decides the schedule.
+        state.seconds = self.processes.agree(seconds) if self.recipe.minutes else seconds
+        state.progress = min(1.0, self._progress(epochs_done))
 
     def _progress(self, epochs_done: float) -> float:
         if self.recipe.minutes:
@@ -124,32 +174,56 @@ class Trainer:
             return self.state.step / self.recipe.steps
         return epochs_done / self.recipe.epochs
 
-    def _step(self, pictures: Pictures, batch: Batch) -> dict[str, float]:
+    def _step(self, step: Step, pictures: Pictures, batch: Batch) -> dict[str, Tensor]:
         recipe, processes = self.recipe, self.processes
         torch.manual_seed(hash((recipe.seed, self.state.step, processes.rank)))
         set_rates(self.optimisers, rate_factor(recipe, self.state.progress))
-        terms = self.objective.losses(self.step, pictures, batch)
+        terms = self.objective.losses(step, pictures, batch)
         loss = torch.stack(list(terms.values())).sum()
-        values = {name: term.item() for name, term in ({"loss": loss} | terms).items()}
-        if not math.isfinite(values["loss"]):
-            raise self._diverged("The loss", self.state.step + 1)
         self.scaler.scale(loss).backward()
         for optimiser in self.optimisers:
             self.scaler.step(optimiser)
             optimiser.zero_grad()
         self.scaler.update()
-        return values
+        return {name: term.detach() for name, term in ({"loss": loss} | terms).items()}
+
+    def _read_losses(self) -> None:
+        """Fetch every unread step's losses at once, and stop if anything has gone wrong."""
+        if self._writing and self._writing.done():
+            self._finish_writing()
+        unread, self._unread = self._unread, []
+        terms = [term for losses in unread for term in losses.values()]
+        values = iter(torch.stack(terms).tolist() if terms else [])
+        for step, names in enumerate(unread, start=self.state.step - len(unread) + 1):
+            self.state.pending.append({name: next(values) for name in names})
+            if not math.isfinite(self.state.pending[-1]["loss"]):
+                raise self._diverged("The loss", step)
 
     def _save(self) -> None:
-        if not all(tensor.isfinite().all() for tensor in self.modules.state_dict().values()):
-            raise self._diverged("A weight", self.state.step)
+        """Copy the state now, and write it while training goes on."""
+        self._read_losses()
+        if not self.processes.leads:
+            return
+        self._finish_writing()
+        tensors, state = snapshot(self.modules, self.optimisers), deepcopy(self.state)
         notes = {
             "identity": self.identity,
-            "journal": msgspec.to_builtins(self.state),
+            "journal": msgspec.to_builtins(state),
             "scaler": self.scaler.state_dict(),
         }
-        save_checkpoint(self.folder / CHECKPOINT, self.modules, self.optimisers, notes)
-        self.state.write(self.folder)
+
+        def write() -> None:
+            if not all(tensor.isfinite().all() for tensor in tensors.modules.values()):
+                raise self._diverged("A weight", state.step)
+            save_checkpoint(self.folder / CHECKPOINT, tensors, notes)
+            state.write(self.folder)
+
+        self._writing = self._writer.submit(write)
+
+    def _finish_writing(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def _diverged(self, what: str, step: int) -> PasserbyError:
         return PasserbyError(

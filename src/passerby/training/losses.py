@@ -1,4 +1,7 @@
-"""Metric losses. Each takes B×D features and B labels, and is finite for any batch."""
+"""Metric losses. Each takes B×D features and B labels, and is finite for any batch.
+
+None selects by a mask or reads a value, as either would make the host wait for a GPU.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,6 +9,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 CIRCLE_MARGIN, CIRCLE_SCALE = 0.25, 32
 INSTANCE_SCALE = 32
@@ -57,10 +62,12 @@ def circle(features: Tensor, labels: Tensor) -> Tensor:
     positive, negative = (mask.triu() for mask in pairs(labels))
     unit = F.normalize(features, dim=1)
     similarity = unit @ unit.T
-    alike, unlike = similarity[positive], similarity[negative]
-    pull = -(1 + CIRCLE_MARGIN - alike.detach()).relu() * (alike - 1 + CIRCLE_MARGIN)
-    push = (unlike.detach() + CIRCLE_MARGIN).relu() * (unlike - CIRCLE_MARGIN)
-    exponent = (CIRCLE_SCALE * pull).logsumexp(0) + (CIRCLE_SCALE * push).logsumexp(0)
+    pull = -(1 + CIRCLE_MARGIN - similarity.detach()).relu() * (similarity - 1 + CIRCLE_MARGIN)
+    push = (similarity.detach() + CIRCLE_MARGIN).relu() * (similarity - CIRCLE_MARGIN)
+    exponent = torch.add(
+        torch.where(positive, CIRCLE_SCALE * pull, EXCLUDED).logsumexp((0, 1)),
+        torch.where(negative, CIRCLE_SCALE * push, EXCLUDED).logsumexp((0, 1)),
+    )
     return F.softplus(exponent) / len(labels)
 
 
@@ -74,10 +81,11 @@ def contrast(features: Tensor, labels: Tensor) -> Tensor:
 
 
 def instance(features: Tensor, labels: Tensor) -> Tensor:
-    members = (labels.unique()[:, None] == labels).to(features.dtype)
-    centres = F.normalize(members @ F.normalize(features, dim=1), dim=1)
-    own = torch.arange(len(centres), device=labels.device)
-    return F.cross_entropy(INSTANCE_SCALE * centres @ centres.T, own) / len(labels)
+    same = labels[:, None] == labels
+    first = ~same.tril(-1).any(1)  # the rows that stand for their person
+    centres = F.normalize(same.to(features.dtype) @ F.normalize(features, dim=1), dim=1)
+    logits = torch.where(first, INSTANCE_SCALE * centres @ centres.T, EXCLUDED)
+    return mean_where(-logits.log_softmax(1).diagonal(), first) / len(labels)
 
 
 def sphere(features: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
@@ -90,8 +98,7 @@ def sphere(features: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
     return F.cross_entropy(logits, labels) / len(labels)
 
 
-# To add a loss: write it above, list it here and give it a weight in `settings.Losses`.
-METRIC_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+METRIC_LOSSES: dict[str, Loss] = {
     "triplet": triplet,
     "circle": circle,
     "contrast": contrast,

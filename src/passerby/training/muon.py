@@ -8,6 +8,7 @@ from torch import Tensor
 
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # Keller Jordan's quintic
 ITERATIONS = 3  # more would let bf16 rounding in the Gram matrix grow
+SIZE_OF_ZEROS = 0.5  # about a usual start's, or a layer that starts at zero would stay there
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -50,7 +51,8 @@ class Muon(torch.optim.Optimizer):
                 state = self.state[weight]
                 if not state:
                     state["momentum"] = torch.zeros_like(gradient)
-                    state["size"] = weight.norm() / min(gradient.shape) ** 0.5
+                    size = weight.norm() / min(gradient.shape) ** 0.5
+                    state["size"] = torch.where(size > 0, size, SIZE_OF_ZEROS)
                 state["momentum"].lerp_(gradient, 1 - group["momentum"])
                 nesterov = gradient.lerp(state["momentum"], group["momentum"])
                 update = orthogonalise(nesterov.to(self.dtype)).reshape(flat.shape)

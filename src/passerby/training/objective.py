@@ -1,6 +1,6 @@
 """What the loop minimises, and on which batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,16 +12,19 @@ from torch.nn import functional as F
 
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
+from passerby.core.registry import PLUGINS, registered_losses
 from passerby.models.network import Features, Network
 from passerby.training import losses
 from passerby.training.augment import HUE_TURNS, augment, turn_hues
 from passerby.training.classifier import Classifier
 from passerby.training.distributed import Processes
+from passerby.training.feeding import Feed, send
 from passerby.training.hardware import Hardware
 from passerby.training.inference import fit_projection
 from passerby.training.pictures import Pictures
+from passerby.training.run_state import COLUMNS
 from passerby.training.sampler import Integers, epoch_batches, people_per_batch, pools
-from passerby.training.settings import Recipe
+from passerby.training.settings import Losses, Recipe
 
 
 class Batch(NamedTuple):
@@ -40,6 +43,7 @@ class Step(NamedTuple):
     features: Callable[[Tensor], Features]  # `Network.features`, with gradients shared
     hardware: Hardware
     processes: Processes
+    loaded: Sequence[Tensor] = ()  # what `Objective.load_batch` gave for this step
 
 
 class Objective(nn.Module):
@@ -59,8 +63,16 @@ class Objective(nn.Module):
         """One for each step of this epoch."""
         raise NotImplementedError
 
+    def load_batch(self, feed: Feed, batch: Batch) -> Sequence[Tensor]:
+        """This process's inputs, on the device.
+
+        It runs ahead in another thread, so it must not use PyTorch's random numbers, or anything
+        that a step changes.
+        """
+        return ()
+
     def losses(self, step: Step, pictures: Pictures, batch: Batch) -> dict[str, Tensor]:
-        """The weighted terms of the loss."""
+        """The weighted terms of the loss. Reading a tensor's value here would stall a GPU."""
         raise NotImplementedError
 
     def finish(self, step: Step, pictures: Pictures) -> None:
@@ -70,10 +82,12 @@ class Objective(nn.Module):
 class Identification(Objective):
     """Telling people apart. `forward` takes the whole batch's features and gives the losses."""
 
+    def load_batch(self, feed: Feed, batch: Batch) -> Sequence[Tensor]:
+        rows, turns = map(feed.share, batch)
+        return [turn_hues(feed.crops(rows), turns)]
+
     def losses(self, step: Step, pictures: Pictures, batch: Batch) -> dict[str, Tensor]:
-        rows, turns = map(step.processes.share, batch)
-        crops = turn_hues(torch.from_numpy(np.asarray(pictures)[rows]), torch.from_numpy(turns))
-        images = augment(crops.to(step.hardware.device), self.recipe.augment, step.network)
+        images = augment(step.loaded[0], self.recipe.augment, step.network)
         with step.hardware.arithmetic():
             terms: dict[str, Tensor] = self(step.processes.gather(step.features(images)), batch)
         return terms
@@ -97,6 +111,7 @@ class Supervised(Identification):
         cameras: Integers | None = None,
         trained: bool = False,
         data_sets: Integers | None = None,
+        own: Mapping[str, losses.Loss] | None = None,
     ) -> None:
         super().__init__()
         self.recipe, self.labels = recipe, labels
@@ -108,11 +123,13 @@ class Supervised(Identification):
             log.info(f"With {people} people, the batch is {batch}, not {recipe.batch}.")
         turns = HUE_TURNS if recipe.augment.twins else 1
         self.identities = np.stack([labels + turn * people for turn in range(turns)])
-        self.weights = {k: w for k, w in msgspec.structs.asdict(recipe.losses).items() if w}
-        if unwritten := self.weights.keys() - {"id", "pair", "sphere", *losses.METRIC_LOSSES}:
-            raise PasserbyError(
-                f"The loss '{min(unwritten)}' has a weight but no code: list it in METRIC_LOSSES."
-            )
+        weights = msgspec.structs.asdict(recipe.losses) | recipe.own_losses
+        self.weights = {name: weight for name, weight in weights.items() if weight}
+        self.functions = losses.METRIC_LOSSES | _own_losses(recipe, own or {})
+        # A loss that is a module may have weights of its own, to train and to keep.
+        self.loss_modules = nn.ModuleList(
+            loss for loss in self.functions.values() if isinstance(loss, nn.Module)
+        )
         self.classifiers = nn.ModuleList(
             Classifier(head.shape[1], turns * people, recipe.classifier, trained)
             for head in example.identity
@@ -136,9 +153,7 @@ class Supervised(Identification):
         return [*map(Batch, batches, turns.repeat(each, axis=1))]
 
     def forward(self, features: Features, batch: Batch) -> dict[str, Tensor]:
-        labels = torch.from_numpy(self.identities[batch.turns, batch.rows]).to(
-            features.descriptor.device
-        )
+        labels = send(self.identities[batch.turns, batch.rows], features.descriptor.device)
         terms = {name: self._per_head(name, features, labels) for name in self.weights}
         return {
             k: self.weights[k] * torch.stack(heads).mean() for k, heads in terms.items() if heads
@@ -159,7 +174,23 @@ class Supervised(Identification):
             if name == "sphere":
                 weighted = zip(metric, self.sphere_weights, strict=True)
                 return [losses.sphere(head, labels, weights) for head, weights in weighted]
-            loss = losses.METRIC_LOSSES[name]
+            loss = self.functions[name]
             if loss is losses.triplet:
                 loss = partial(losses.triplet, margin=self.recipe.margin)
-            return [loss(head, labels) for head in metric]
+            terms = [loss(head, labels) for head in metric]
+        if not all(isinstance(term, Tensor) and term.numel() == 1 for term in terms):
+            raise PasserbyError(f"The loss '{name}' must give one number as a tensor: take a mean.")
+        return [term.reshape(()) for term in terms]
+
+
+def _own_losses(recipe: Recipe, given: Mapping[str, losses.Loss]) -> dict[str, losses.Loss]:
+    functions = registered_losses() | dict(given)
+    for name in recipe.own_losses:
+        if name in (*Losses.__struct_fields__, *COLUMNS, "relations", "imitation"):
+            raise PasserbyError(f"The name '{name}' is taken: call your loss something else.")
+        if name not in functions:
+            raise PasserbyError(
+                f"The loss '{name}' has a weight but no code: give it to train() in losses=, "
+                f"or register it in a file that {PLUGINS} names."
+            )
+    return {name: functions[name] for name in recipe.own_losses}

@@ -44,8 +44,10 @@ def make_optimisers(
         ]
         optimisers = [torch.optim.SGD(groups, rate, momentum=0.9, weight_decay=decay)]
     else:
+        learnt = set(weights)
         layers = [m for m in network.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
-        matrices = dict.fromkeys(layer.weight for layer in layers if layer.weight.requires_grad)
+        # A weight that is computed from others, as under weight norm, is not among them.
+        matrices = dict.fromkeys(layer.weight for layer in layers if layer.weight in learnt)
         if not matrices:
             raise PasserbyError("Every layer is frozen: leave one out of `frozen`.")
         rest = [weight for weight in weights if weight not in matrices]

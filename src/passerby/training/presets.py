@@ -39,6 +39,40 @@ MHDNET = Recipe(
 )
 VIT = replace(MHDNET, name="vit", model=CONFIGS["vit"])
 
+# The papers' networks at a batch that fills a GPU. Adam's rate grows with the root of the batch,
+# and SGD's with the batch.
+MSMG_FAST = replace(
+    MSMG, name="msmg-fast", epochs=80, batch=256, lr=7e-4, schedule="cosine", warmup=0.1
+)
+MHDNET_FAST = replace(MHDNET, name="mhdnet-fast", epochs=120, batch=256, lr=0.032, warmup=0.05)
+
+BOT = Recipe(  # "Bag of Tricks" (Luo et al., 2019), without its optional centre loss
+    name="bot",
+    model=CONFIGS["bot"],
+    epochs=120,
+    augment=Augmentation(pad=10, erase_area=(0.02, 0.4)),
+    label_smoothing=0.1,
+    optimiser="adam",
+    lr=3.5e-4,
+    weight_decay=5e-4,
+    schedule="step",
+    drops=(40 / 120, 70 / 120),
+    warmup=10 / 120,
+)
+OSNET = Recipe(  # as torchreid trains it, but from random weights: `--model` can give others
+    name="osnet",
+    model=CONFIGS["osnet"],
+    pretrained=False,
+    epochs=250,
+    augment=Augmentation(erase=0),
+    losses=Losses(triplet=0),
+    label_smoothing=0.1,
+    optimiser="adam",
+    lr=1.5e-3,
+    weight_decay=5e-4,
+    schedule="cosine",
+)
+
 QUICK = Recipe(
     name="quick",
     model=CONFIGS["quick"],
@@ -91,7 +125,13 @@ DETECTOR_FULL = Recipe(
 DETECTOR = replace(DETECTOR_FULL, name="detector", epochs=10, vector_lr=5e-4, warmup=0.05)
 
 RECIPES = {
-    r.name: r for r in (QUICK, MSMG_SMALL, MHDNET_SMALL, MSMG, MHDNET, VIT, DETECTOR, DETECTOR_FULL)
+    recipe.name: recipe
+    for recipe in (
+        *(QUICK, MSMG_SMALL, MHDNET_SMALL),
+        *(MSMG, MHDNET, VIT, MSMG_FAST, MHDNET_FAST),
+        *(BOT, OSNET),
+        *(DETECTOR, DETECTOR_FULL),
+    )
 }
 
 

@@ -13,6 +13,7 @@ from passerby.core.progress import log
 METRICS = "metrics.jsonl"
 ROWS = 100  # in a whole run
 ROWS_PER_LINE = 5  # when standard error is a file, not a terminal
+COLUMNS = ("step", "epoch", "progress", "seconds", "lr", "map", "rank1", "loss")
 
 
 class RunState(msgspec.Struct, kw_only=True):
@@ -29,27 +30,34 @@ class RunState(msgspec.Struct, kw_only=True):
     rows: list[dict[str, float]] = []
     pending: list[dict[str, float]] = []  # the steps since the last row
 
-    def record(self, losses: dict[str, float], lr: float) -> None:
-        self.pending.append(losses)
+    def has_passed(self, share: float) -> bool:
+        """Whether the end, or another multiple of `share`, was reached since the last row."""
+        if not share:
+            return False
         logged = self.rows[-1]["progress"] if self.rows else 0
-        if int(self.progress * ROWS + 1e-9) == int(logged * ROWS + 1e-9):
-            return
-        means = {k: sum(step[k] for step in self.pending) / len(self.pending) for k in losses}
+        return self.progress == 1 or int(self.progress / share + 1e-9) > int(logged / share + 1e-9)
+
+    def row_is_due(self) -> bool:
+        return self.has_passed(1 / ROWS)
+
+    def add_row(self, lr: float, scores: dict[str, float]) -> None:
+        """The losses come last, beginning with their total."""
+        steps, self.pending = self.pending, []
+        means = {k: sum(step.get(k, 0) for step in steps) / len(steps) for k in steps[-1]}
         position = {"step": self.step, "epoch": self.epoch + 1, "progress": self.progress}
-        self.rows.append(
-            position | {"seconds": round(self.seconds, 1), "lr": lr} | self.figures | means
-        )
-        self.pending = []
-        if not sys.stderr.isatty() and len(self.rows) % ROWS_PER_LINE == 0:
+        timing = {"seconds": round(self.seconds, 1), "lr": lr}
+        self.rows.append(position | timing | self.figures | scores | means)
+        if not sys.stderr.isatty() and (scores or len(self.rows) % ROWS_PER_LINE == 0):
             log.info(f"{self.progress:4.0%} {self.status()}")
 
     def status(self) -> str:
         if not self.rows:
             return "starting"
         left = timedelta(seconds=round(self.seconds * (1 - self.progress) / self.progress))
+        scored = [f"held-out mAP {100 * row['map']:.1f}, " for row in self.rows if "map" in row]
         return (
             f"epoch {self.epoch + 1}, step {self.step}, loss {self.rows[-1]['loss']:.3f}, "
-            f"{self.images / self.seconds:.0f} images/s, {left} left"
+            f"{''.join(scored[-1:])}{self.images / self.seconds:.0f} images/s, {left} left"
         )
 
     def write(self, folder: Path) -> None:

@@ -14,16 +14,20 @@ import msgspec
 from msgspec import Meta, Struct
 
 from passerby.core.errors import PasserbyError
+from passerby.core.registry import registered_losses
 from passerby.models import ModelConfig
+from passerby.models.detector import DetectorConfig
 from passerby.models.network import Positive, Rate, doc
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 AboveZero = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0)]
-Changes = Iterable[str] | Mapping[str, Any]  # "KEY=VALUE" as typed, or values by key
+# "KEY=VALUE" as typed, or values by key, or a list of both
+Changes = Iterable[str | Mapping[str, Any]] | Mapping[str, Any]
 
-RECORD_KEEPING = ("checkpoint_seconds",)  # no result depends on these, so a run may change them
+# No result depends on these, so a resumed run may change them.
+RECORD_KEEPING = ("checkpoint_seconds", "score_every", "tensorboard")
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -68,10 +72,6 @@ class Losses(Settings, frozen=True, kw_only=True):
     instance: Annotated[Amount, doc("The weight of a loss that parts people's means.")] = 0.0
     sphere: Annotated[Amount, doc("The weight of SphereFace's angular softmax.")] = 0.0
 
-    def __post_init__(self) -> None:
-        if not any(msgspec.structs.astuple(self)):
-            raise ValueError("at least one loss needs a weight above 0")
-
 
 class Recipe(Settings, frozen=True, kw_only=True):
     name: Annotated[str, doc("What the log and the model's manifest call this recipe.")]
@@ -104,6 +104,9 @@ class Recipe(Settings, frozen=True, kw_only=True):
     augment: Augmentation = Augmentation()
 
     losses: Losses = Losses()
+    own_losses: Annotated[
+        dict[str, Amount], doc("The weights of your own losses. Set each one as losses.NAME.")
+    ] = {}
     distillation: Annotated[AboveZero, doc("The weight of the teachers' losses, if any.")] = 1.0
     label_smoothing: Annotated[Rate, doc("The share of a label that goes to everyone.")] = 0.0
     margin: Annotated[Amount, doc("The triplet loss's margin.")] = 0.3
@@ -139,6 +142,15 @@ class Recipe(Settings, frozen=True, kw_only=True):
         ),
     ] = "auto"
     checkpoint_seconds: Annotated[Amount, doc("The time between two checkpoints.")] = 60.0
+    score_every: Annotated[
+        Share,
+        doc("With --validate, the share of the schedule between two scores on held-out people."),
+    ] = 0.1
+    tensorboard: Annotated[bool, doc("Also write the log for TensorBoard.")] = False
+
+    def __post_init__(self) -> None:
+        if not any([*msgspec.structs.astuple(self.losses), *self.own_losses.values()]):
+            raise ValueError("at least one loss needs a weight above 0")
 
 
 class Setting(NamedTuple):
@@ -204,6 +216,15 @@ def as_fields(recipe: Recipe) -> dict[str, Any]:
     return fields
 
 
+def with_network(recipe: Recipe, config: ModelConfig) -> Recipe:
+    """The recipe for another network, in which what it froze may not exist."""
+    if isinstance(config, DetectorConfig) != isinstance(recipe.model, DetectorConfig):
+        kind = "a detector" if isinstance(config, DetectorConfig) else "a Re-ID model"
+        raise PasserbyError(f"The model is {kind}, which '{recipe.name}' does not train.")
+    frozen = recipe.frozen if type(config) is type(recipe.model) else ()
+    return msgspec.structs.replace(recipe, model=config, frozen=frozen)
+
+
 def override(recipe: Recipe, changes: Changes) -> Recipe:
     """Apply settings such as `lr=0.01`, `model.size=256x128` or `{"model.stripes": (2, 3)}`."""
     return parse_recipe(nest(flatten(as_fields(recipe)) | typed_changes(recipe, changes)))
@@ -212,21 +233,25 @@ def override(recipe: Recipe, changes: Changes) -> Recipe:
 def typed_changes(recipe: Recipe, changes: Changes) -> dict[str, Any]:
     """The values by their full keys. `size` stands for `model.size` if nothing else is so named."""
     known, typed = flatten(as_fields(recipe)), {}
-    if isinstance(changes, Mapping):
-        # NumPy's numbers, as a sweep makes them, become Python's.
-        for name, value in flatten(changes).items():
-            typed[_key(name, known, recipe)] = value.tolist() if hasattr(value, "tolist") else value
-        return typed
-    for assignment in changes:
-        name, equals, text = (part.strip() for part in assignment.partition("="))
+    for change in [changes] if isinstance(changes, Mapping) else changes:
+        if isinstance(change, Mapping):
+            for name, value in flatten(change).items():
+                # NumPy's numbers, as a sweep makes them, become Python's.
+                plain = value.tolist() if hasattr(value, "tolist") else value
+                typed[_key(name, known, recipe)] = plain
+            continue
+        name, equals, text = (part.strip() for part in change.partition("="))
         if not equals:
-            raise PasserbyError(f"'{assignment}' is not KEY=VALUE, as in --set lr=0.01.")
+            raise PasserbyError(f"'{change}' is not KEY=VALUE, as in --set lr=0.01.")
         key = _key(name, known, recipe)
-        typed[key] = _items(text) if isinstance(known[key], list) else _value(text)
+        typed[key] = _items(text) if isinstance(known.get(key), list) else _value(text)
     return typed
 
 
 def _key(name: str, known: Mapping[str, Any], recipe: Recipe) -> str:
+    section, _, leaf = name.partition(".")
+    if section in ("losses", "own_losses") and leaf in recipe.own_losses | registered_losses():
+        return f"own_losses.{leaf}"
     ending = [name] if name in known else [key for key in known if key.endswith(f".{name}")]
     if len(ending) == 1:
         return ending[0]

@@ -29,13 +29,10 @@ NO_FUSION = "model.fusion=false"
 VIT_HEAD = f"{NO_FUSION} model.pool=cls model.embed_linear=false"
 DEIT = {False: "deit_base_patch16_224.fb_in1k", True: "deit_small_patch16_224.fb_in1k"}
 OWN = "own"  # the recipe's own ResNet
-# The paper gives no recipe for its ResNets. This follows the "strong baseline" of Luo et al.
+# The paper gives no recipe for its ResNets, so they take these settings from "Bag of Tricks".
 STRONG_BASELINE: dict[str, Any] = {
-    "optimiser": "adam",
-    "lr": 3.5e-4,
-    "weight_decay": 5e-4,
-    "warmup": 10 / 120,
-    "label_smoothing": 0.1,
+    key: getattr(RECIPES["bot"], key)
+    for key in ("optimiser", "lr", "weight_decay", "warmup", "label_smoothing")
 }
 
 

@@ -14,9 +14,9 @@ class RelativeOffsets(nn.Module):
 
     index: Tensor
 
-    def __init__(self, coordinates: Tensor, heads: int, head_width: int) -> None:
+    def __init__(self, coordinates: Tensor, length: int, heads: int, head_width: int) -> None:
         super().__init__()
-        reach = int(coordinates.max())
+        reach = length - 1
         self.table = nn.Parameter(torch.randn(heads, 2 * reach + 1, head_width) * head_width**-0.5)
         offsets = torch.arange(reach + 1) - coordinates[:, None]  # key minus query
         self.register_buffer("index", offsets + reach, persistent=False)
@@ -37,8 +37,9 @@ class RelativeAttention(nn.Module):
         self.qkv = nn.Linear(width, 3 * width)
         self.out = nn.Linear(width, width)
         token = torch.arange(grid[0] * grid[1])
-        axes = {"none": [], "1d": [token], "2d": [token // grid[1], token % grid[1]]}[position]
-        self.offsets = nn.ModuleList(RelativeOffsets(axis, heads, width // heads) for axis in axes)
+        rows, columns = (token // grid[1], grid[0]), (token % grid[1], grid[1])
+        axes = {"none": [], "1d": [(token, len(token))], "2d": [rows, columns]}[position]
+        self.offsets = nn.ModuleList(RelativeOffsets(*axis, heads, width // heads) for axis in axes)
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = (
