@@ -10,9 +10,9 @@ from passerby.cli.options import (
     Cameras,
     DetectorName,
     FrameNumber,
+    GalleryModel,
     GalleryName,
     Json,
-    Model,
     Overwrite,
     Since,
     Until,
@@ -74,7 +74,7 @@ def link(
     mot_ids: Literal["visit", "person"] = "visit",
     overwrite: Overwrite = False,
     csv: bool = False,
-    model: Model = "default",
+    model: GalleryModel = None,
     json: Json = False,
 ) -> None:
     """Group a gallery's sightings into people, across gaps and cameras.
@@ -137,7 +137,7 @@ def serve(
     *,
     port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65_535))] = 8750,
     no_token: bool = False,
-    model: Model = "default",
+    model: GalleryModel = None,
 ) -> None:
     """Search a gallery from a page and a JSON API, on this machine only.
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from passerby.cli.options import Cameras, GalleryName, Json, Model, Overwrite, Since, Until
+from passerby.cli.options import Cameras, GalleryModel, GalleryName, Json, Overwrite, Since, Until
 from passerby.cli.output import print_json, print_table, printable
 from passerby.core.errors import PasserbyError
-from passerby.core.manifest import bundled_name
+from passerby.core.manifest import BUNDLED
 from passerby.core.progress import log
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ Yes = Annotated[bool, Parameter(help="Do not ask before erasing.")]
 PREVIEW_ROWS = 20
 
 
-def open_gallery(location: str, model: str = "default", create: bool = False) -> "Gallery":
+def open_gallery(location: str, model: str | None = None, create: bool = False) -> "Gallery":
     from passerby.gallery.gallery import Gallery
 
     return Gallery(location, model, create=create)
@@ -53,7 +53,7 @@ def forget(
     sheet: Path | None = None,
     overwrite: Overwrite = False,
     yes: Yes = False,
-    model: Model = "default",
+    model: GalleryModel = None,
     json: Json = False,
 ) -> None:
     """Erase for good the sightings that meet every condition, after showing them and asking.
@@ -189,9 +189,10 @@ def retain(gallery: GalleryName, period: str, /, *, yes: Yes = False, json: Json
     info(gallery, json=json)
 
 
-def model_name(fingerprint: str) -> str:
-    name = bundled_name(fingerprint)
-    return fingerprint[:12] + (f" ({name})" if name else "")
+def model_name(gallery: "Gallery") -> str:
+    folder = gallery.model_folder
+    name = folder.name if folder and folder.parent == BUNDLED else folder or "not found"
+    return printable(f"{gallery.fingerprint[:12]} ({name})")
 
 
 def info(
@@ -215,6 +216,7 @@ def info(
             opened.log(max(show_log, 0)),
         )
         fingerprint, people = opened.fingerprint, opened.people()
+        model, folder = model_name(opened), opened.model_folder
     rows = [
         [event.time.isoformat(timespec="seconds"), event.action, event.sightings]
         for event in events
@@ -227,6 +229,7 @@ def info(
                 "people": [vars(person) for person in people],
                 "retention_seconds": retention and retention.total_seconds(),
                 "model": fingerprint,
+                "model_folder": folder and str(folder),
                 "log": [
                     dict(zip(("time", "action", "sightings"), row, strict=True)) for row in rows
                 ],
@@ -240,7 +243,7 @@ def info(
             *([["people", f"{len(people):,}"]] if people else []),
             *([f"  {p.name}", f"{len(p.confirmed):,} confirmed"] for p in people),
             ["retention", str(retention or "forever").removesuffix(", 0:00:00")],
-            ["model", model_name(fingerprint)],
+            ["model", model],
         ]
     )
     if rows:

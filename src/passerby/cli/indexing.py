@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from passerby.cli.galleries import open_gallery
-from passerby.cli.options import DetectorName, GalleryName, Json, Model
+from passerby.cli.options import DetectorName, GalleryModel, GalleryName, Json
 from passerby.cli.output import print_json, printable
 from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.progress import log
@@ -39,7 +39,7 @@ def index(
     restore: bool = False,
     replace: bool = False,
     no_verify: bool = False,
-    model: Model = "default",
+    model: GalleryModel = None,
     json: Json = False,
 ) -> None:
     """Add footage or pictures to a gallery. What is there already is skipped, under any name.

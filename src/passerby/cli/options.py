@@ -9,6 +9,10 @@ from passerby.core.errors import PasserbyError
 Model = Annotated[
     str, Parameter(help="A model folder, or a bundled model: 'default', 'market' or 'accurate'.")
 ]
+GalleryModel = Annotated[
+    str | None,
+    Parameter(help="A model folder or a bundled model. A gallery's own, or else 'default'."),
+]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Overwrite = Annotated[
     bool, Parameter(help="Replace a file of yours that is in the way. An input is never replaced.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from passerby.cli.galleries import open_gallery
-from passerby.cli.options import DetectorName, GalleryName, Json, Model, Overwrite
+from passerby.cli.options import DetectorName, GalleryModel, GalleryName, Json, Overwrite
 from passerby.cli.output import print_json, printable
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
@@ -26,7 +26,7 @@ def report(
     no_blur: NoBlur = False,
     detector: DetectorName = None,
     overwrite: Overwrite = False,
-    model: Model = "default",
+    model: GalleryModel = None,
     json: Json = False,
 ) -> None:
     """Write one self-contained page: where a person was, and when.

@@ -12,6 +12,7 @@ from passerby.cli.options import (
     Expand,
     Flip,
     FrameNumber,
+    GalleryModel,
     Json,
     Model,
     Overwrite,
@@ -50,7 +51,7 @@ def search(
     sheet: Path | None = None,
     overwrite: Overwrite = False,
     csv: bool = False,
-    model: Model = "default",
+    model: GalleryModel = None,
     json: Json = False,
 ) -> None:
     """Rank the pictures or sightings most like each query.

@@ -59,17 +59,12 @@ def reindex(
     yes
         Do not ask before using the thumbnails of sightings whose sources are gone.
     """
-
-    def allow(count: int) -> bool:
-        return yes or ask(
-            f"The sources of {count:,} sighting(s) are gone or have changed. "
-            "Use their thumbnails, which give worse vectors?"
-        )
+    from passerby.gallery.reindexing import THUMBNAILS_QUESTION
 
     with open_gallery(gallery, model) as opened:
-        before = opened.fingerprint
-        count = opened.reindex(allow)
-        log.info(f"Its model was {model_name(before)}, and is {model_name(opened.fingerprint)}.")
+        before = model_name(opened)
+        count = opened.reindex(lambda gone: yes or ask(THUMBNAILS_QUESTION.format(gone)))
+        log.info(f"Its model was {before}, and is {model_name(opened)}.")
     if json:
         print_json({"sightings": count})
     else:

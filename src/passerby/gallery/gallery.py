@@ -45,7 +45,8 @@ class Gallery(GalleryReviewer):
 
     Args:
         location: The file's path, or the URL.
-        model: A model folder, a bundled model's name or an `Embedder`.
+        model: A model folder, a bundled model's name or an `Embedder`. Without it, the gallery's
+            own model, and the default one for a new gallery.
         create: Make the gallery if it is not there.
 
     Example:

@@ -6,7 +6,8 @@ cannot leave it wrong, and a read-only gallery has it too.
 
 import numpy as np
 
-from passerby.core.manifest import BUNDLED, Manifest, bundled_name, read_manifest
+from passerby.core.manifest import Manifest, read_manifest
+from passerby.gallery.own_model import find_model
 from passerby.gallery.store import Store, chunks
 from passerby.retrieval.matching import Knowledge, learn
 from passerby.retrieval.site import sample_rows
@@ -33,10 +34,9 @@ class Learner:
 
     def _model(self) -> Manifest | None:
         """Of the model that made the vectors, which a search by sighting need not have open."""
-        fingerprint = self._store.settings.fingerprint
-        if self._manifest.fingerprint == fingerprint:
+        if self._manifest.fingerprint == self._store.settings.fingerprint:
             return self._manifest
-        return read_manifest(BUNDLED / name) if (name := bundled_name(fingerprint)) else None
+        return read_manifest(folder) if (folder := find_model(self._store)) else None
 
     def _learn(self) -> Knowledge:
         store = self._store

@@ -8,7 +8,7 @@ import numpy as np
 
 from passerby.core.errors import UnreadableImageError
 from passerby.core.folders import is_picture
-from passerby.core.images import Pixels, load_crop, open_picture
+from passerby.core.images import Pixels, Size, load_crop, open_picture
 from passerby.core.sampling import evenly
 from passerby.gallery.content import has_stamp, holds
 from passerby.gallery.stored import Details, Entry, Tracked
@@ -63,10 +63,23 @@ def whole_frame(secret: bytes, entry: Entry) -> Pixels:
     raise UnreadableImageError(entry.names.path, "it has moved or changed since it was indexed")
 
 
+def mean_vector(embedder: Embedder, crops: list[Pixels]) -> Floats:
+    """A sighting's vector, from its crops."""
+    vector: Floats = unit_vectors(embedder.embed(crops).mean(axis=0, keepdims=True))[0]
+    return vector
+
+
 def track_vectors(
     embedder: Embedder, path: str, entries: Mapping[int, Entry]
 ) -> Iterator[tuple[int, Floats]]:
-    """Embed the tracks of one source from its footage. A track with a frame missing is left out."""
+    for number, crops in track_crops(path, entries, embedder.manifest.input_size):
+        yield number, mean_vector(embedder, crops)
+
+
+def track_crops(
+    path: str, entries: Mapping[int, Entry], size: Size
+) -> Iterator[tuple[int, list[Pixels]]]:
+    """The crops behind the vectors of one source's tracks. One with a frame missing is left out."""
     for recorded in (True, False):  # the two formats show some videos differently
         some = {n: entry for n, entry in entries.items() if bool(entry.details.shots) == recorded}
         boxes: dict[int, list[tuple[int, list[float]]]] = {}
@@ -79,13 +92,10 @@ def track_vectors(
         for found in _footage(path, next(iter(some.values()))).numbered(boxes) if some else ():
             for number, box in boxes[found.number]:
                 if (crop := found.crop(box)).size:
-                    crops.setdefault(number, []).append(
-                        load_crop(crop, embedder.manifest.input_size)
-                    )
+                    crops.setdefault(number, []).append(load_crop(crop, size))
                 missing[number] -= 1
                 if not missing[number] and number in crops:
-                    mean = embedder.embed(crops.pop(number)).mean(axis=0, keepdims=True)
-                    yield number, unit_vectors(mean)[0]
+                    yield number, crops.pop(number)
 
 
 def _footage(path: str, entry: Entry) -> "Footage":

@@ -1,6 +1,7 @@
 """The half of `Gallery` that only looks: searching, selecting and reading sightings."""
 
 import time
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from passerby.gallery.arguments import Cameras, Ids, Sources, as_ids, as_query, 
 from passerby.gallery.finding import find_sources
 from passerby.gallery.knowledge import Learner
 from passerby.gallery.originals import whole_frame
+from passerby.gallery.own_model import find_model
 from passerby.gallery.records import (
     Found,
     LogEntry,
@@ -38,9 +40,9 @@ class GalleryReader:
     def __init__(
         self, location: StrPath, model: StrPath | Embedder | None = None, *, create: bool = True
     ) -> None:
-        self.embedder = model if isinstance(model, Embedder) else Embedder(model)
-        self.transactions = Transactions(location, self.embedder, create)
-        self._store = self.transactions.store
+        given = model if model is None or isinstance(model, Embedder) else Embedder(model)
+        self.transactions = Transactions(location, given, create)
+        self.embedder, self._store = self.transactions.embedder, self.transactions.store
         self.name = self._store.name
         self._learned = Learner(self._store, self.embedder.manifest)
 
@@ -310,6 +312,12 @@ class GalleryReader:
         """Of the model that made the stored vectors."""
         with self.transactions.reading() as settings:
             return settings.fingerprint
+
+    @property
+    def model_folder(self) -> Path | None:
+        """Of the model that made the stored vectors, or None if it is not where it was."""
+        with self.transactions.reading():
+            return find_model(self._store)
 
     def log(self, last: int = 1000) -> list[LogEntry]:
         """When the `last` searches and erasures happened, oldest first, and how many each met."""

@@ -1,22 +1,28 @@
 """Moving a gallery to another model, by embedding its sources again."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import chain
+from functools import partial
 
 import numpy as np
 
-from passerby.core.errors import PasserbyError, UnreadableImageError
+from passerby.core.errors import PasserbyError
 from passerby.core.images import load_crop
 from passerby.core.parallel import ordered_map
 from passerby.core.progress import log, track
 from passerby.gallery.erasure import note_erasure
-from passerby.gallery.originals import locate, track_vectors
+from passerby.gallery.originals import mean_vector
+from passerby.gallery.own_model import model_paths
 from passerby.gallery.records import Scope
+from passerby.gallery.rereading import from_sources, read_entries
 from passerby.gallery.store import chunks
 from passerby.gallery.stored import Entry
 from passerby.gallery.transactions import Transactions
 from passerby.retrieval.similarity import Floats
+
+THUMBNAILS_QUESTION = (
+    "The sources of {:,} sighting(s) are gone or have changed. "
+    "Use their thumbnails, which give worse vectors?"
+)
 
 
 def reindex(transactions: Transactions, allow_thumbnails: Callable[[int], bool]) -> int:
@@ -33,14 +39,15 @@ def reindex(transactions: Transactions, allow_thumbnails: Callable[[int], bool])
         for number, vector in track(results, "Embedding", total):
             vectors[rows[number]], done[rows[number]] = vector, True
 
-    fill(_from_sources(transactions, ids, same_model), len(ids))
+    size, embed = embedder.manifest.input_size, partial(mean_vector, embedder)
+    # The crops behind a vector from format 1 are unknown, and others may be worse.
+    fill(from_sources(transactions, ids, size, embed, format_1=not same_model), len(ids))
     rest = [ids[row] for row in np.flatnonzero(~done)]
     if rest and same_model:
         log.info(f"{len(rest):,} sightings cannot be read from their sources: kept their vectors.")
     elif rest:
         _check_thumbnails(transactions, rest, allow_thumbnails)
-        entries = _entries(transactions, rest)
-        size = embedder.manifest.input_size
+        entries = read_entries(transactions, rest)
 
         def from_thumbnail(item: tuple[int, Entry]) -> tuple[int, Floats]:
             return item[0], embedder.embed_crop(load_crop(item[1].thumbnail or b"", size))
@@ -56,6 +63,7 @@ def reindex(transactions: Transactions, allow_thumbnails: Callable[[int], bool])
         present = store.select(Scope())
         settings.fingerprint = embedder.manifest.fingerprint
         settings.dimensions = embedder.dimensions
+        settings.model_paths = model_paths(store, embedder.folder)
         with store.rebuilding():
             for chunk in chunks(present):
                 store.put(
@@ -68,46 +76,10 @@ def reindex(transactions: Transactions, allow_thumbnails: Callable[[int], bool])
     return len(present)
 
 
-def _entries(transactions: Transactions, ids: list[int]) -> Iterator[tuple[int, Entry]]:
-    for chunk in chunks(ids):
-        with transactions.reading():
-            found = transactions.store.entries(chunk)
-        yield from found.items()
-
-
-def _from_sources(
-    transactions: Transactions, ids: list[int], same_model: bool
-) -> Iterator[tuple[int, Floats]]:
-    embedder, footage = transactions.embedder, dict[int, list[int]]()
-
-    def crops() -> Iterator[tuple[int, Entry]]:
-        for number, entry in _entries(transactions, ids):
-            if not entry.details.track:
-                yield number, entry
-            # The crops behind a vector from format 1 are unknown, and others may be worse.
-            elif entry.details.shots or not same_model:
-                footage.setdefault(entry.source.id, []).append(number)
-
-    def embed(item: tuple[int, Entry]) -> list[tuple[int, Floats]]:
-        with suppress(UnreadableImageError):
-            if path := locate(transactions.secret, item[1]):
-                return [
-                    (item[0], embedder.embed_crop(load_crop(path, embedder.manifest.input_size)))
-                ]
-        return []
-
-    yield from chain.from_iterable(ordered_map(embed, crops(), embedder.workers))
-    for numbers in footage.values():
-        entries = dict(_entries(transactions, numbers))
-        with suppress(UnreadableImageError):
-            if entries and (path := locate(transactions.secret, next(iter(entries.values())))):
-                yield from track_vectors(embedder, path, entries)
-
-
 def _check_thumbnails(
     transactions: Transactions, ids: list[int], allow: Callable[[int], bool]
 ) -> None:
-    for number, entry in _entries(transactions, ids):
+    for number, entry in read_entries(transactions, ids):
         if entry.thumbnail is None:
             raise PasserbyError(
                 f"Sighting {number} has no thumbnail, and its source {entry.names.path} is gone or "

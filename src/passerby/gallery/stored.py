@@ -36,6 +36,7 @@ class Settings(msgspec.Struct):
     revision: int = 0  # rises whenever a stored sighting is changed or erased
     people: int = 0
     last_person: int = 0
+    model_paths: list[str] = []  # where the model was, unless it is a bundled one
 
     @property
     def cutoff(self) -> float | None:

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from passerby.core.errors import PasserbyError, StorageError
 from passerby.core.files import StrPath
-from passerby.core.manifest import BUNDLED, bundled_name
+from passerby.core.manifest import BUNDLED
 from passerby.core.progress import log
 from passerby.gallery.erasure import expire
+from passerby.gallery.own_model import find_model, model_paths
 from passerby.gallery.sqlite import SqliteStore
 from passerby.gallery.store import LogRow, Store
 from passerby.gallery.stored import Settings
@@ -41,19 +42,18 @@ def _open_store(location: StrPath, create: bool) -> Store:
 class Transactions:
     """Every read and write of a gallery passes through here, one thread at a time."""
 
-    def __init__(self, location: StrPath, embedder: Embedder, create: bool) -> None:
-        self.embedder = embedder
+    def __init__(self, location: StrPath, embedder: Embedder | None, create: bool) -> None:
         self.store = _open_store(location, create)
         self._lock = threading.RLock()
         self._unlogged: list[LogRow] = []
         try:
-            self._prepare(create)
+            self._prepare(embedder, create)
         except BaseException:
             self.store.close()
             raise
 
-    def _prepare(self, create: bool) -> None:
-        store, manifest = self.store, self.embedder.manifest
+    def _prepare(self, embedder: Embedder | None, create: bool) -> None:
+        store = self.store
         with store.reading():
             exists = store.exists()
         if not exists:
@@ -61,26 +61,41 @@ class Transactions:
                 raise PasserbyError(
                     f"{store.name} holds no gallery: make one with `passerby index`."
                 )
+            first = embedder or Embedder()
+            settings = Settings(
+                first.manifest.fingerprint, first.dimensions, secrets.token_bytes(16)
+            )
+            settings.model_paths = model_paths(store, first.folder)
             with store.writing():
                 if not store.exists():  # another process may have been first
-                    secret = secrets.token_bytes(16)
-                    store.create(Settings(manifest.fingerprint, manifest.dimensions, secret))
+                    store.create(settings)
         with store.reading():
             version = store.version()
         if version == 1:
             from passerby.gallery.format1 import upgrade
 
             upgrade(store)
-        with self.reading() as settings:
-            self.secret = settings.secret
+        with store.reading():
+            self.secret = store.load_settings().secret
+            stored, own = store.settings.fingerprint, find_model(store)
+        # Without its own model, a gallery can still do all that embeds nothing.
+        self.embedder = embedder or Embedder(own)
+        if not own and stored == self.embedder.manifest.fingerprint and not store.read_only:
+            with suppress(StorageError), store.impatient(TIDY_WAIT), self.writing() as settings:
+                if settings.fingerprint == stored:
+                    settings.model_paths = model_paths(store, self.embedder.folder)
+        with self.reading():  # erases what has expired
+            pass
 
     def check_model(self, settings: Settings) -> None:
         fingerprint = self.embedder.manifest.fingerprint
         if settings.fingerprint != fingerprint:
             folder, stored = self.embedder.folder, settings.fingerprint
             model = folder.name if folder.parent == BUNDLED else shlex.quote(str(folder))
-            name = bundled_name(stored)
-            advice = f"use --model {name}" if name else "give that one as --model"
+            was = "".join(f", which was in {path}," for path in settings.model_paths[:1])
+            advice = (
+                "leave --model out" if find_model(self.store) else f"give that one{was} as --model"
+            )
             raise PasserbyError(
                 f"{self.store.name} holds another model's vectors ({stored[:12]}, "
                 f"not {fingerprint[:12]}): {advice}, or embed its sources again "
