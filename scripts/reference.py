@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from pkgutil import resolve_name
@@ -152,13 +152,30 @@ def _option(argument: Argument) -> tuple[str, str]:
     return f"`{_usage(argument)}`", f"{argument.parameter.help}{shown}"
 
 
+def settings_page() -> Iterator[str]:
+    from passerby.training.presets import RECIPES  # these need PyTorch
+    from passerby.training.settings import describe_settings
+
+    recipes_with, groups = defaultdict(list), defaultdict(list)
+    for name, recipe in RECIPES.items():
+        for key, _, description in describe_settings(recipe):
+            recipes_with[f"`{key}`", description].append(f"`{name}`")
+    for row, names in recipes_with.items():
+        groups["Every recipe" if len(names) == len(RECIPES) else ", ".join(names)].append(row)
+    yield "# Recipe settings"
+    yield "`passerby recipes NAME` shows a recipe's values, and `--set KEY=VALUE` changes one."
+    for title, rows in groups.items():
+        yield f"## {title}"
+        yield _table(("Setting", "Meaning"), rows)
+
+
 def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     cells = [[" ".join(c.split()).replace("|", r"\|") for c in row] for row in (header, *rows)]
     cells.insert(1, ["---"] * len(cells[0]))
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
-PAGES = {"commands.md": commands_page, "python.md": python_page}
+PAGES = {"commands.md": commands_page, "python.md": python_page, "settings.md": settings_page}
 
 
 def page(name: str) -> str:
