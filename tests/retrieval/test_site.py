@@ -81,6 +81,22 @@ def test_a_look_alike_raises_the_threshold():
     assert thresholds[1] > thresholds[0] + 0.02
 
 
+@pytest.mark.parametrize(
+    ("shots", "odd", "confident"), [(6, 1, True), (6, 6, False), (1, 1, False)]
+)
+def test_one_odd_view_blocks_a_match_only_where_people_are_seen_once(shots, odd, confident):
+    site = unseen_site(shots=shots, pose=0)
+    query, means = site.vectors[0], [site.vectors[site.cameras == c].mean(axis=0) for c in "01"]
+    match, stranger = (np.flatnonzero((site.people == n) & (site.cameras == "1")) for n in (0, 1))
+    # Like the query in just the way in which the match is not.
+    view = 2 * (query - means[0]) - (site.vectors[match[0]] - means[1])
+    among, known = learned(site.at(slice(1, None)))
+    assert search(among, known, Person(query, "0"), 99)[match[0] - 1].confident
+    site.vectors[stranger[:odd]] = unit_vectors([means[1] + view])
+    found = search(*learned(site.at(slice(1, None))), Person(query, "0"), 99)
+    assert found[match[0] - 1].confident == confident
+
+
 def test_the_count_of_confident_matches_goes_past_the_shortlist():
     site = unseen_site(cameras=1)
     site = site.at(np.r_[np.arange(len(site.people)), np.zeros(900, int)])

@@ -59,19 +59,28 @@ def margins(site: Site, query: Seen, candidates: Seen, rivals: Seen | None = Non
         in_querys = cameras[near] == camera
         strangers = ((of_query[near] < same) | ~in_querys) & ((of_block < same) | ~in_own)
         needed = np.maximum(
-            _needed(site, of_query[near], strangers & in_own, weights[near]),
-            _needed(site, of_block, strangers & in_querys, weights[near]),
+            _needed(site, of_query[near], strangers & in_own, weights[near], own != camera),
+            _needed(site, of_block, strangers & in_querys, weights[near], own != camera),
         )
         found[start : start + AT_ONCE] = scores - needed
     return found
 
 
-def _needed(site: Site, scores: Floats, strangers: NDArray[np.bool_], weights: Floats) -> Floats:
+def _needed(
+    site: Site,
+    scores: Floats,
+    strangers: NDArray[np.bool_],
+    weights: Floats,
+    across: NDArray[np.bool_],
+) -> Floats:
     kept = strangers * (scores - np.float32(site.middle))
     count = strangers @ weights + PRIOR
     mean = kept @ weights / count
     spread = np.sqrt((np.square(kept) @ weights + PRIOR * site.spread**2) / count - mean**2)
-    rival = np.maximum(kept.max(axis=1), mean + 2 * spread)  # a few strangers may all be unlike
+    best = kept.max(axis=1)
+    if (rank := min(site.rival_rank, kept.shape[1])) > 1:
+        best[across] = np.partition(kept[across], -rank)[:, -rank]
+    rival = np.maximum(best, mean + 2 * spread)  # a few strangers may all be unlike
     needed: Floats = site.middle + np.maximum(
         (mean + rival) / 2 + ABOVE_STRANGERS * spread + site.crowding,
         rival + ABOVE_RIVAL * spread,

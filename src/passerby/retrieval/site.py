@@ -9,6 +9,7 @@ The second map ranks better, but it flatters the matches that it was learned fro
 So confidence is judged under the first. `benchmarks/sites.py` measures the constants.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -71,6 +72,7 @@ class Site:
     middle: float  # of strangers' scores within a camera, in the judging space
     spread: float
     crowding: float  # what every level rises by, for the number of people
+    rival_rank: int  # across cameras, the strangers' score of this rank stands for their best
 
     @property
     def same_person(self) -> float:
@@ -130,10 +132,15 @@ def learn_site(
     varying = _variation(centred, judged, rows, groups, weights) + within / np.float32(50)
     shift = max(_strangers(vectors, camera, weights)[0], FOREIGN / 10)
     ranking = shrinking(varying, LEARNED_FLOOR + (FOREIGN / shift) ** 4)
-    crowding = CROWD_RISE * spread * np.log10(max(_crowd(groups, share) / USUAL_CROWD, 1))
+    crowd = max(_crowd(groups, share) / USUAL_CROWD, 1)
+    crowding = float(CROWD_RISE * spread * np.log10(crowd))
+    # Where a person has several pictures, the best "strangers" are often the match's own unusual
+    # views, and a real look-alike shows several times. In a crowd, the best one is real more often.
+    repeats = _repeats(judged, camera, weights, middle + SAME_PERSON * spread)
+    rank = math.ceil(min(repeats, MOST_REPEATS) / 2 / crowd**2)
     numbers.pop(None, None)  # a query without a camera may be from any
     return Site(
-        ranking, judging, judged, weights, camera, numbers, means, middle, spread, float(crowding)
+        ranking, judging, judged, weights, camera, numbers, means, middle, spread, crowding, rank
     )
 
 
@@ -164,10 +171,21 @@ def _weights(vectors: Floats, rows: list[Indices]) -> Floats:
     return weights
 
 
+def _by_weight(weights: Floats) -> Indices:
+    steps = (np.arange(SPREAD_SAMPLE) + 0.5) * weights.sum() / SPREAD_SAMPLE
+    return np.unique(weights.cumsum().searchsorted(steps))
+
+
+def _repeats(vectors: Floats, cameras: Indices, weights: Floats, same_person: float) -> float:
+    """How many pictures of a person a camera usually has."""
+    rows = _by_weight(weights)
+    same = (vectors[rows] @ vectors.T >= same_person) & (cameras[rows, None] == cameras)
+    return max(float(np.median(same @ weights)), 1)
+
+
 def _strangers(vectors: Floats, cameras: Indices, weights: Floats) -> tuple[float, float]:
     """The middle and the deviation of their scores, from the lower half, where no true pair is."""
-    steps = (np.arange(SPREAD_SAMPLE) + 0.5) * weights.sum() / SPREAD_SAMPLE
-    rows = np.unique(weights.cumsum().searchsorted(steps))
+    rows = _by_weight(weights)
     pairs = np.triu(cameras[rows, None] == cameras[rows], 1)
     low, middle = np.quantile((vectors[rows] @ vectors[rows].T)[pairs], [0.16, 0.5])
     # No spread is narrower than that of random directions, but a small sample can look it.
