@@ -3,7 +3,7 @@
 from cyclopts import App
 
 app = App(name="python -m benchmarks", help=__doc__)
-NAMES = """peers training embedding exports scoring gallery damage thresholds sites
+NAMES = """peers training embedding exports scoring gallery damage thresholds sites adapting
 detector tracking video web commands"""
 for name in NAMES.split():
     app.command(f"benchmarks.{name}:main", name=name)

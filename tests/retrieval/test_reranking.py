@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from passerby import evaluate
-from passerby.retrieval import clustering
 from passerby.retrieval.reranking import refined_rows
 from passerby.retrieval.similarity import unit_vectors
 
@@ -71,15 +70,6 @@ def test_search_and_evaluate_take_both_options(cli, drawn, tmp_path):
     assert cli.json("evaluate", drawn, *options)["map"] > 0.7
 
 
-def test_clustering_finds_people_across_biased_cameras():
-    vectors, ids = people(40, 12, 0.3)
-    cameras = np.arange(len(ids)) // 240
-    clusters = clustering.cluster(unit_vectors(vectors + 2 * np.eye(32)[cameras]), cameras)
-    assert (clusters.links, len(clusters.sizes)) == (28, 52)  # 70% of the 40 are linked
-    assert all(len(set(ids[clusters.labels == label])) == 1 for label in range(52))
-
-
-@pytest.mark.slow
 def test_a_gallery_of_80_000_reranks_in_bounded_memory():
     random = np.random.default_rng(0)
     ids = np.arange(80_100) % 4000

@@ -1,5 +1,6 @@
 """The commands that keep a gallery."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -33,6 +34,15 @@ def note_unknown_cameras(gallery: "Gallery", wanted: list[str] | None) -> None:
             log.warning(
                 printable(f"No sighting has the camera '{name}'. The cameras are: {others}.")
             )
+
+
+def suggest_adapting(gallery: "Gallery") -> bool:
+    from passerby.gallery.examples import worth_adapting
+
+    if worth := worth_adapting(gallery.transactions):
+        command = f"passerby adapt {shlex.quote(gallery.name)} --out runs/site"
+        log.info(printable(f"The gallery holds enough to improve its model: `{command}`."))
+    return worth
 
 
 def forget(
@@ -217,6 +227,7 @@ def info(
         )
         fingerprint, people = opened.fingerprint, opened.people()
         model, folder = model_name(opened), opened.model_folder
+        worth_adapting = suggest_adapting(opened)
     rows = [
         [event.time.isoformat(timespec="seconds"), event.action, event.sightings]
         for event in events
@@ -230,6 +241,7 @@ def info(
                 "retention_seconds": retention and retention.total_seconds(),
                 "model": fingerprint,
                 "model_folder": folder and str(folder),
+                "worth_adapting": worth_adapting,
                 "log": [
                     dict(zip(("time", "action", "sightings"), row, strict=True)) for row in rows
                 ],

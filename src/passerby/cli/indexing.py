@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from passerby.cli.galleries import open_gallery
+from passerby.cli.galleries import open_gallery, suggest_adapting
 from passerby.cli.options import DetectorName, GalleryModel, GalleryName, Json
 from passerby.cli.output import print_json, printable
 from passerby.core.errors import PasserbyError, UnreadableImageError
@@ -104,6 +104,7 @@ def index(
                     _check_some_read(report, sum(len([*f.pictures, *f.footage]) for f in files))
                 tally.add(report, keep=not watch)
         tally.show(len(opened), json)
+        suggest_adapting(opened)
 
 
 @contextmanager

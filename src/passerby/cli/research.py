@@ -1,13 +1,15 @@
 """The commands that adapt, ablate and explain."""
 
+import sys
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from passerby.cli.options import Assignments, Holdout, Json, Model, Overwrite, Validate
-from passerby.cli.output import print_json, print_table
+from passerby.cli.galleries import ask
+from passerby.cli.options import Assignments, GalleryModel, Holdout, Json, Overwrite, Validate
+from passerby.cli.output import print_json, print_table, printable
 from passerby.core.progress import log
 from passerby.datasets import HOLDOUT, read_dataset
 from passerby.datasets.splitting import hold_out
@@ -16,37 +18,42 @@ TILES_IN_A_ROW = 12
 
 
 def adapt(
-    folder: Path,
+    source: str,
     /,
     *,
     out: Path,
     minutes: float | None = None,
     settings: Assignments = (),
+    yes: bool = False,
     overwrite: Overwrite = False,
-    model: Model = "default",
+    model: GalleryModel = None,
     json: Json = False,
 ) -> None:
-    """Adapt a model to a site's unlabelled crops. Run the same command again to resume.
+    """Improve a model at your site, with no labels. Run the same command again to resume.
 
     Parameters
     ----------
-    folder
-        Crops of many people. Its sub-folders, if it has any, are cameras.
+    source
+        A gallery file, a postgresql:// URL, or a folder of crops whose sub-folders are cameras.
     out
         The run's folder, which ends as a model folder.
     minutes
-        Fit the schedule to this much training time.
+        Fit the schedule to this much training time. It ends sooner if it stops gaining.
+    yes
+        Move the gallery to the adapted model without asking.
     """
-    from passerby.core.outputs import run_folder
     from passerby.experiments import adapting
 
+    def agrees(question: str) -> bool:
+        return yes or (sys.stdin.isatty() and ask(printable(question)))
+
     timed = () if minutes is None else (f"minutes={minutes}",)
-    with run_folder(out, overwrite=overwrite):
-        manifest = adapting.adapt(folder, out, model, (*settings, *timed))
-    if manifest:
-        log.info(f"The model is in {out}. It has no threshold until you run `passerby calibrate`.")
-        if json:
-            print_json({"model": str(out), "training": manifest.training})
+    adapted = adapting.adapt(
+        source, out, model=model, move=agrees, overwrite=overwrite, settings=(*settings, *timed)
+    )
+    if adapted and json:
+        outcome = {"improved": adapted.improved, "moved": adapted.moved}
+        print_json({"model": str(out), "training": adapted.manifest.training} | outcome)
 
 
 def ablate(

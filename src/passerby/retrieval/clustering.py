@@ -1,123 +1,172 @@
-"""Guessing who is who among unlabelled vectors."""
+"""Guessing who is who among unlabelled vectors, however many pictures there are of each person."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from passerby.retrieval.neighbours import jaccard_rows, nearest_neighbours, reciprocal_encoding
-from passerby.retrieval.pairing import mutual_matches
-from passerby.retrieval.similarity import Floats, Indices, unit_vectors
+from passerby.core.sampling import evenly
+from passerby.retrieval.neighbours import nearest_neighbours
+from passerby.retrieval.pairing import MOST_ROUNDS, group_means, mutual_matches
+from passerby.retrieval.similarity import Floats, Indices, best, similarity_rows, unit_vectors
 
-K1, K2 = 7, 2
-FEWEST_MEMBERS = 3  # DBSCAN's min_samples
-RADII = np.arange(0.3, 0.71, 0.025)
+DIMENSIONS = 256  # of the vectors that the margins suit
 FEWEST_IN_CAMERA = 20  # fewer pictures say more of their people than of their camera
 WHITENING, WHITENING_FLOOR = 0.4, 0.3  # a power of the variances, after adding this of their mean
-LINKS_KEPT = 0.7  # the strongest share
 LEAST_SPREAD = 1e-3  # of unit vectors about their mean: any less is one picture
-OUTLIER = -1
+# A group's crowd is its cosine with the tenth nearest group. Two in a camera join if theirs stands
+# above that by a margin. The more groups, the more look-alikes, so the margin rises with the count.
+CROWD = 10
+GROUPS, MARGINS = (70, 600), (0.15, 0.28)
+SURELY_SAME = 0.5  # for someone with so many pictures that the tenth nearest is theirs too
+# The better a model, the more alike it finds one person, and the less a look-alike should count. So
+# a pair in one camera needs this share of the usual best cosine across cameras.
+OF_BEST_ACROSS, SAMPLE = 0.55, 500
+REPEATED = 0.9  # such pictures tie, so that few of them are mutually nearest
+LINK_MARGIN = 0.08  # across cameras
+USUAL_STRENGTH = 0.25  # of a mutual match
+
+
+class Evidence(NamedTuple):
+    """What is known of some crops without looking at them."""
+
+    cameras: Indices
+    tracks: Indices  # crops with one number show one person
+    strangers: Sequence[tuple[int, int]] = ()  # pairs of tracks that show two people
+
+    @classmethod
+    def of_cameras(cls, cameras: Indices) -> "Evidence":
+        return cls(cameras, np.arange(len(cameras)))
+
+    def at(self, rows: Indices) -> "Evidence":
+        return Evidence(self.cameras[rows], self.tracks[rows], self.strangers)
+
+    def apart(self, groups: Indices) -> sparse.csr_array:
+        """For a group number of each crop, which groups are known to be two people."""
+        pairs = np.array(self.strangers, np.intp).reshape(-1, 2)
+        size = max(self.tracks.max(), pairs.max(initial=0)) + 1
+        members = sparse.csr_array(
+            (np.ones(len(groups)), (groups, self.tracks)), (groups.max() + 1, size)
+        )
+        known = sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (size, size))
+        return (members @ (known + known.T) @ members.T).astype(bool)
 
 
 class Clusters(NamedTuple):
-    labels: Indices  # from 0, or OUTLIER
-    radius: float  # the mean over cameras
+    labels: Indices  # from 0
     links: int  # between cameras
 
-    @property
-    def sizes(self) -> Indices:
-        return np.bincount(self.labels[self.labels != OUTLIER])
 
-
-def cluster(vectors: Floats, cameras: Indices) -> Clusters:
-    """Group each camera's pictures, then link groups across cameras.
+def cluster(vectors: Floats, evidence: Evidence) -> Clusters:
+    """Group each camera's `standardised` vectors, then link groups across cameras.
 
     Clustering all at once would mostly find cameras. A group's mean is also a better guide than any
-    one picture when the view changes.
+    one picture when the view changes. A picture that is like no other is a group of its own.
     """
+    groups, count = np.empty(len(vectors), np.intp), 0
+    lowest = OF_BEST_ACROSS * _best_across(vectors, evidence.cameras)
+    for rows in camera_rows(evidence.cameras):
+        groups[rows] = count + _group(vectors[rows], evidence.at(rows), lowest)
+        count = int(groups[rows].max()) + 1
+    people = _link(vectors, groups, evidence)
+    return Clusters(people[groups], count - int(people.max()) - 1)
+
+
+def camera_rows(cameras: Indices) -> list[Indices]:
+    """The rows of each camera. Those with few pictures count as one."""
     cameras = np.where(np.bincount(cameras)[cameras] >= FEWEST_IN_CAMERA, cameras, -1)
-    labels = np.full(len(vectors), OUTLIER)
-    centres: list[Floats] = []
-    radii = []
-    for camera in np.unique(cameras):
-        rows = np.flatnonzero(cameras == camera)
-        own = standardise(vectors[rows])
-        if vectors[rows].var(axis=0).sum() < LEAST_SPREAD:  # standardising only enlarged rounding
-            found, radius = np.zeros(len(rows), int), float(RADII[0])
-        else:
-            found, radius = most_clusters(own)
-        if found.max() != OUTLIER:
-            members = found != OUTLIER
-            labels[rows[members]] = found[members] + sum(map(len, centres))
-            sums = np.zeros((found.max() + 1, own.shape[1]), np.float32)
-            np.add.at(sums, found[members], own[members])
-            centres.append(unit_vectors(sums))
-            radii.append(radius)
-    if not centres:
-        return Clusters(labels, float(RADII[-1]), 0)
-    people = link_cameras(centres)
-    labels = np.where(labels == OUTLIER, OUTLIER, people[labels])
-    return Clusters(labels, round(float(np.mean(radii)), 3), len(people) - int(people.max()) - 1)
+    return [np.flatnonzero(cameras == camera) for camera in np.unique(cameras)]
 
 
-def standardise(vectors: Floats) -> Floats:
-    """Take out what one camera's pictures share, and shrink the few directions that dominate."""
-    centred = vectors - vectors.mean(axis=0)
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    scales = (variances.clip(0) + WHITENING_FLOOR * variances.mean() + 1e-6) ** -WHITENING
-    return unit_vectors(centred @ ((axes * scales) @ axes.T))
+def standardised(vectors: Floats, cameras: Indices) -> Floats:
+    """Take out what each camera's pictures share, and shrink the few directions that dominate.
+
+    A gallery's `Site` has one map for all cameras, as a query may have none. Here all have one.
+    """
+    result = vectors.copy()
+    for rows in camera_rows(cameras):
+        centred = vectors[rows] - vectors[rows].mean(axis=0)
+        if centred.var(axis=0).sum() >= LEAST_SPREAD:  # or this would only enlarge rounding
+            variances, axes = np.linalg.eigh(centred.T @ centred)
+            floor = max(WHITENING_FLOOR, WHITENING_FLOOR * (len(axes) / len(rows)) ** 2)
+            scales = (variances.clip(0) + floor * variances.mean()) ** -WHITENING
+            result[rows] = centred @ ((axes * scales) @ axes.T)
+    return unit_vectors(result)
 
 
-def most_clusters(vectors: Floats) -> tuple[Indices, float]:
-    """DBSCAN at the radius that gives the most clusters: below it they form, and above it merge."""
-    distances = jaccard_distances(vectors)
-    tried = [(dbscan(distances, radius), float(radius)) for radius in RADII[::-1]]
-    return max(tried, key=lambda attempt: attempt[0].max())
+def _best_across(vectors: Floats, cameras: Indices) -> float:
+    """The usual cosine of a crop's best match in another camera, or 0 if there is none."""
+    own = camera_rows(cameras)
+    found = [
+        np.delete(scores, rows).max(initial=0)
+        for rows in own
+        for scores in similarity_rows(vectors[rows[evenly(rows, SAMPLE // len(own) + 1)]], vectors)
+    ]
+    return float(np.median(found))
 
 
-def link_cameras(centres: list[Floats]) -> Indices:
-    """A person for each centre. Mutual best matches join, one from a camera, strongest first."""
-    starts = np.cumsum([0, *map(len, centres)]).tolist()
-    links = []
-    for a, b in combinations(range(len(centres)), 2):
-        pairs = mutual_matches(centres[a], centres[b])
-        links += [(strength, starts[a] + row, starts[b] + other) for strength, row, other in pairs]
-    people = np.arange(starts[-1])
-    seen_by = [{camera} for camera, own in enumerate(centres) for _ in own]
-    for _, first, second in sorted(links, reverse=True)[: round(LINKS_KEPT * len(links))]:
-        kept, joined = people[first], people[second]
-        if seen_by[kept].isdisjoint(seen_by[joined]):
-            seen_by[kept] |= seen_by[joined]
-            people[people == joined] = kept
+def _group(vectors: Floats, evidence: Evidence, lowest: float) -> Indices:
+    """Average linkage from the tracks up. In each round, groups that are mutually nearest join."""
+    groups = np.unique(evidence.tracks, return_inverse=True)[1]
+    for _ in range(MOST_ROUNDS):
+        own = np.arange(groups.max() + 1)
+        means = group_means(vectors, groups)
+        near, lengths = (
+            nearest_neighbours(means, _crowd(len(own)) + 1),
+            np.linalg.norm(means, axis=1),
+        )
+        rows = own.repeat(near.indices.shape[1])
+        barred = evidence.apart(groups)[rows, near.indices.ravel()].reshape(near.indices.shape)
+        scores = np.where(barred | (near.indices == own[:, None]), -np.inf, near.scores)
+        nearest, score = near.indices[own, scores.argmax(axis=1)], scores.max(axis=1)
+        crowd = (near.scores[:, -1] + near.scores[nearest, -1]) / 2
+        margin = np.interp(np.log(len(own)), np.log(GROUPS), MARGINS)
+        close = score >= np.minimum(crowd + margin, SURELY_SAME)
+        close &= score >= lowest * lengths * lengths[nearest]  # as a cosine of the two means
+        joining = close & (nearest < own) & ((nearest[nearest] == own) | (score >= REPEATED))
+        joining &= ~joining[nearest]
+        if not joining.any():
+            break
+        groups = np.unique(np.where(joining, nearest, own), return_inverse=True)[1][groups]
+    return groups
+
+
+def _crowd(groups: int) -> int:
+    return min(CROWD, max(groups // 3, 1))
+
+
+def _link(vectors: Floats, groups: Indices, evidence: Evidence) -> Indices:
+    """A person for each group. Mutual best matches join, one from a camera, strongest first.
+
+    Two cameras may share nobody, so a match must also stand out among all the other cameras.
+    """
+    centres, apart = unit_vectors(group_means(vectors, groups)), evidence.apart(groups)
+    seen = [np.unique(groups[rows]) for rows in camera_rows(evidence.cameras)]
+    cameras, people = np.repeat(np.arange(len(seen)), [*map(len, seen)]), np.arange(len(centres))
+    if len(seen) == 1:
+        return people
+    first_seen: dict[int, int] = {}
+    for track, group in np.unique(np.c_[evidence.tracks, groups], axis=0).tolist():
+        people[people == people[group]] = people[first_seen.setdefault(track, group)]
+    crowds = np.empty(len(centres))
+    for group, scores in enumerate(similarity_rows(centres, centres)):
+        others = scores[cameras != cameras[group]]
+        crowds[group] = others[best(others, _crowd(len(others)))[-1]]
+
+    def margin(first: Indices, second: Indices) -> float:
+        cosine = (centres[first] @ centres[second].T).mean()
+        return float(cosine - (crowds[first].mean() + crowds[second].mean()) / 2)
+
+    links = [
+        (margin(first[[a]], second[[b]]) + (strength - USUAL_STRENGTH) / 2, first[a], second[b])
+        for first, second in combinations(seen, 2)
+        for strength, a, b in mutual_matches(centres[first], centres[second])
+    ]
+    for _, *pair in sorted((link for link in links if link[0] >= LINK_MARGIN), reverse=True):
+        a, b = (np.flatnonzero(people == people[group]) for group in pair)
+        allowed = {*cameras[a]}.isdisjoint(cameras[b]) and not apart[a][:, b].nnz
+        if allowed and margin(a, b) >= LINK_MARGIN:
+            people[b] = people[a[0]]
     return np.unique(people, return_inverse=True)[1]
-
-
-def jaccard_distances(vectors: Floats) -> sparse.coo_array:
-    """Those within the largest radius."""
-    encoding = reciprocal_encoding(vectors, nearest_neighbours(vectors, K1 + 1), K1, K2)
-    columns, values = [], []
-    for others, shared in jaccard_rows(encoding, range(len(vectors))):
-        close = 1 - shared <= RADII[-1]
-        columns.append(others[close])
-        values.append(1 - shared[close])
-    rows = np.repeat(np.arange(len(vectors)), [len(close) for close in columns])
-    return sparse.coo_array(
-        (np.concatenate(values), (rows, np.concatenate(columns))), encoding.shape
-    )
-
-
-def dbscan(distances: sparse.coo_array, radius: float) -> Indices:
-    size = distances.shape[0]
-    rows, columns = (axis[distances.data <= radius] for axis in distances.coords)
-    core = np.bincount(rows, minlength=size) >= FEWEST_MEMBERS
-    linked = core[rows] & core[columns]
-    graph = sparse.coo_array((np.ones(linked.sum()), (rows[linked], columns[linked])), (size, size))
-    labels = np.full(size, OUTLIER)
-    labels[core] = np.unique(
-        connected_components(graph, directed=False)[1][core], return_inverse=True
-    )[1]
-    border = ~core[rows] & core[columns]
-    labels[rows[border]] = labels[columns[border]]
-    return labels

@@ -1,6 +1,7 @@
 """Adapting to unlabelled crops: cluster them, then learn the clusters against a memory.
 
-It follows Cluster Contrast (Dai et al., ACCV 2022), and adds what is known of cameras.
+It follows Cluster Contrast (Dai et al., ACCV 2022), and adds what is known of cameras and tracks.
+A running average of the weights does the clustering, is checked on held-out crops, and is kept.
 """
 
 import math
@@ -15,68 +16,166 @@ from torch.nn import functional as F
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 from passerby.core.sampling import evenly
+from passerby.models import CONFIGS
 from passerby.models.network import Features, Network
-from passerby.retrieval.clustering import OUTLIER, cluster
+from passerby.retrieval.clustering import DIMENSIONS, Clusters, Evidence, cluster, standardised
+from passerby.retrieval.judging import chosen_check, clarity, has_stalled
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.training import losses
-from passerby.training.objective import Batch, Identification
+from passerby.training.objective import Batch, Identification, Step
+from passerby.training.pictures import Pictures
 from passerby.training.sampler import Integers, epoch_batches
-from passerby.training.settings import Recipe
+from passerby.training.settings import Augmentation, Losses, Recipe
+
+ADAPT = Recipe(
+    name="adapt",
+    model=CONFIGS["quick"],  # the starting model's takes its place
+    frozen=("stem",),
+    epochs=20,
+    images_per_person=2,
+    mix_cameras=True,
+    augment=Augmentation(pad=5, colour=0.3),
+    losses=Losses(triplet=0, pair=0.5),
+    optimiser="muon",
+    lr=0.004,
+    vector_lr=1e-3,
+    weight_decay=0.02,
+    schedule="linear",
+    warmup=0.05,
+)
 
 TEMPERATURE = 0.05
 MEMORY_KEPT = 0.2
-PASSES = 2  # over the clustered crops, before they are clustered again
-DIRECTIONS, SAMPLED = 256, 6000
+PASSES, FEWEST_STEPS = 1.5, 25  # over the crops, before they are clustered again
+AVERAGED = 4  # the average spans about one part in this many of the steps so far
+HELD_OUT = 8  # one in this many of the first clusters
+SAMPLED = 6000
 FEWEST_CLUSTERS = 4
-LARGEST_SHARE = 0.5  # of all crops in one cluster
+UNUSED = -1
 
 
 class Clustered(Identification):
-    labels: Tensor
+    labels: Tensor  # each crop's cluster, or UNUSED
     memory: Tensor  # a unit vector for each cluster
+    held_out: Tensor  # rows
+    clarities: Tensor  # one for each check
+    steps: Tensor
+    unchecked: Tensor  # release 0.2.0 began the run, so the first check is not the starting model's
+    average: Tensor  # of the weights, flattened
+    best: Tensor  # the average at the chosen check
 
-    def __init__(self, recipe: Recipe, cameras: Integers, example: Features) -> None:
+    def __init__(self, recipe: Recipe, evidence: Evidence, example: Features) -> None:
         super().__init__()
-        self.recipe, self.cameras = recipe, cameras
-        self.register_buffer("labels", torch.full((len(cameras),), OUTLIER))
+        self.recipe, self.evidence, self._collapsed = recipe, evidence, False
+        self.register_buffer("labels", torch.full((len(evidence.cameras),), UNUSED))
         self.register_buffer("memory", torch.zeros(0, example.descriptor.shape[1]))
-        self.register_load_state_dict_pre_hook(_fit_memory)
+        self.register_buffer("held_out", torch.zeros(0, dtype=torch.long))
+        self.register_buffer("steps", torch.zeros(()))
+        self.register_buffer("unchecked", torch.tensor(False))
+        for name in ("clarities", "average", "best"):
+            self.register_buffer(name, torch.zeros(0))
+        self.register_load_state_dict_pre_hook(_fit_buffers)
+
+    @property
+    def chosen(self) -> int:
+        """The check whose weights are `best`."""
+        return chosen_check(self.clarities.tolist())
+
+    @property
+    def keeps_start(self) -> bool:
+        return not self.chosen and not self.unchecked
 
     def begin_epoch(self, network: Network, describe_all: Callable[[], Tensor]) -> dict[str, float]:
-        vectors = unit_vectors(describe_all().numpy())
-        clusters = cluster(_shortened(vectors), self.cameras)
-        sizes, outliers = clusters.sizes, int((clusters.labels == OUTLIER).sum())
+        vectors, comparable = self._check(network, describe_all)
+        rows = np.setdiff1d(np.arange(len(vectors)), self.held_out.cpu().numpy())
+        clusters = cluster(comparable[rows], self.evidence.at(rows))
+        sizes, clear = np.bincount(clusters.labels), self.clarities[-1].item()
         log.info(
-            f"{len(sizes):,} clusters and {outliers:,} outliers at radius {clusters.radius}, "
-            f"with {clusters.links:,} links between cameras."
+            f"Clarity {clear:.2f} on held-out crops. "
+            f"{len(sizes):,} clusters, with {clusters.links:,} links between cameras."
         )
-        if len(sizes) < FEWEST_CLUSTERS or sizes.max() > LARGEST_SHARE * len(vectors):
+        self._collapsed = len(sizes) < FEWEST_CLUSTERS
+        labels = np.full(len(vectors), UNUSED)
+        labels[rows] = clusters.labels
+        self.labels = torch.from_numpy(labels).to(self.labels.device)
+        sums = torch.zeros(len(sizes), vectors.shape[1])
+        sums.index_add_(0, torch.from_numpy(clusters.labels), torch.from_numpy(vectors[rows]))
+        self.memory = F.normalize(sums, dim=1).to(self.labels.device)
+        return {"clusters": len(sizes), "clarity": clear}
+
+    def has_converged(self) -> bool:
+        if stalled := self._collapsed or has_stalled(self.clarities.tolist()):
+            log.info("It no longer gains, so training ends here.")
+        return stalled
+
+    def _check(self, network: Network, describe: Callable[[], Tensor]) -> tuple[Floats, Floats]:
+        """Judge the average weights. Gives their descriptors, as they are and for clustering."""
+        present = _flattened(network)
+        self.average = self.average if len(self.average) else present.clone()
+        _load(network, self.average)
+        vectors = unit_vectors(describe().cpu().numpy())
+        _load(network, present)
+        comparable = self._comparable(vectors)
+        if not len(self.held_out):
+            self._hold_out(cluster(comparable, self.evidence))
+        clear = clarity(comparable, self.evidence, self.held_out.cpu().numpy())
+        self.clarities = F.pad(self.clarities, (0, 1), value=clear)
+        if self.chosen == len(self.clarities) - 1:
+            self.best = self.average.clone()
+        return vectors, comparable
+
+    def _hold_out(self, clusters: Clusters) -> None:
+        """Whole clusters, as a crop would follow its learned neighbours, right or wrong."""
+        if (count := clusters.labels.max() + 1) <= FEWEST_CLUSTERS:
             raise PasserbyError(
-                f"The clusters collapsed: {len(sizes)} in all, and the largest holds "
-                f"{sizes.max(initial=0):,} of {len(vectors):,} crops. Adaptation needs many "
-                "people, each in several different crops; if you have that, lower lr."
+                f"These crops seem to show only {count} different people: add crops of many more."
             )
-        device = self.labels.device
-        self.labels = torch.from_numpy(clusters.labels).to(device)
-        members = self.labels != OUTLIER
-        sums = torch.zeros(len(sizes), vectors.shape[1], device=device)
-        sums.index_add_(0, self.labels[members], torch.from_numpy(vectors).to(device)[members])
-        self.memory = F.normalize(sums, dim=1)
-        return {"clusters": len(sizes), "outliers": outliers, "radius": clusters.radius}
+        order = np.random.default_rng(self.recipe.seed).permutation(count)
+        rows = np.flatnonzero(order[clusters.labels] % HELD_OUT == 0)
+        self.held_out = torch.from_numpy(rows).to(self.labels.device)
+
+    def _comparable(self, vectors: Floats) -> Floats:
+        """Along the main directions only, which also makes clustering many times faster."""
+        sample = torch.from_numpy(vectors[evenly(vectors, SAMPLED)])
+        torch.manual_seed(0)
+        _, _, directions = torch.svd_lowrank(sample, min(DIMENSIONS, *sample.shape))
+        return standardised(vectors @ directions.numpy(), self.evidence.cameras)
+
+    def settle(self, network: Network, describe: Callable[[], Tensor]) -> tuple[Floats, Integers]:
+        """Give the network its best weights. Returns every crop's descriptor and cluster."""
+        vectors, comparable = self._check(network, describe)
+        _load(network, self.best)
+        if self.chosen != len(self.clarities) - 1:
+            vectors = unit_vectors(describe().cpu().numpy())
+            comparable = self._comparable(vectors)
+        return vectors, cluster(comparable, self.evidence).labels
+
+    def finish(self, step: Step, pictures: Pictures) -> None:
+        """Nothing follows from the last weights: `settle` chooses the best."""
 
     def batches(self, random: np.random.Generator) -> list[Batch]:
         labels, each = self.labels.cpu().numpy(), self.recipe.images_per_person
-        members = np.flatnonzero(labels != OUTLIER)
+        rows = np.flatnonzero(labels != UNUSED)
         people = min(self.recipe.batch // each, len(self.memory))
-        passes = [epoch_batches(labels[members], people, each, random) for _ in range(PASSES)]
-        return [*map(Batch.of, members[np.concatenate(passes)])]
+        steps = max(FEWEST_STEPS, round(PASSES * len(rows) / (people * each)))
+        cameras = self.evidence.cameras[rows] if self.recipe.mix_cameras else None
+        batches: list[Integers] = []
+        while len(batches) < steps:
+            batches += [*rows[epoch_batches(labels[rows], people, each, random, cameras)]]
+        return [*map(Batch.of, batches[:steps])]
+
+    def losses(self, step: Step, pictures: Pictures, batch: Batch) -> dict[str, Tensor]:
+        self.steps += 1
+        if len(self.average):
+            self.average.lerp_(_flattened(step.network), AVERAGED / (self.steps + AVERAGED))
+        return super().losses(step, pictures, batch)
 
     def forward(self, features: Features, batch: Batch) -> dict[str, Tensor]:
         labels, weights = self.labels[batch.rows], self.recipe.losses
         with torch.autocast(labels.device.type, enabled=False):
             unit = F.normalize(features.descriptor.float(), dim=1)
             # A cluster that this camera never saw may be this very person, so it is no rival.
-            rivals = self._seen_by(self.cameras[batch.rows])
+            rivals = self._seen_by(self.evidence.cameras[batch.rows])
             similarity = (unit @ self.memory.T).masked_fill(~rivals, -math.inf)
             terms = {"memory": weights.id * F.cross_entropy(similarity / TEMPERATURE, labels)}
             if weights.pair:
@@ -84,15 +183,10 @@ class Clustered(Identification):
             self._remember(unit.detach(), labels)
         return terms
 
-    def sightings(self) -> Integers:
-        labels = self.labels.cpu().numpy()
-        people = np.where(labels == OUTLIER, len(self.memory) + np.arange(len(labels)), labels)
-        return np.column_stack([people, self.cameras])
-
     def _seen_by(self, cameras: Integers) -> Tensor:
         """For each of these cameras, the clusters that have a member in it."""
-        seen = np.zeros((self.cameras.max() + 1, len(self.memory) + 1), bool)
-        seen[self.cameras, self.labels.cpu().numpy()] = True  # outliers fall in the last column
+        seen = np.zeros((self.evidence.cameras.max() + 1, len(self.memory) + 1), bool)
+        seen[self.evidence.cameras, self.labels.cpu().numpy()] = True  # UNUSED is the last column
         return torch.from_numpy(seen[cameras, :-1]).to(self.labels.device)
 
     def _remember(self, unit: Tensor, labels: Tensor) -> None:
@@ -105,14 +199,23 @@ class Clustered(Identification):
         self.memory = self.memory.index_copy(0, clusters, F.normalize(moved, dim=1))
 
 
-def _shortened(vectors: Floats) -> Floats:
-    """Along the main directions only, which makes clustering many times faster."""
-    sample = torch.from_numpy(vectors[evenly(vectors, SAMPLED)])
-    torch.manual_seed(0)
-    _, _, directions = torch.svd_lowrank(sample, min(DIRECTIONS, *sample.shape))
-    return vectors @ directions.numpy()
+def _weights(network: Network) -> list[Tensor]:
+    """With the statistics of its norms."""
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
 
 
-def _fit_memory(module: Clustered, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """The number of clusters changes with each epoch."""
-    module.memory = module.memory.new_empty(state[f"{prefix}memory"].shape)
+def _flattened(network: Network) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in _weights(network)])
+
+
+def _load(network: Network, flattened: Tensor) -> None:
+    weights = _weights(network)
+    for tensor, values in zip(weights, flattened.split([t.numel() for t in weights]), strict=True):
+        tensor.copy_(values.view(tensor.shape))
+
+
+def _fit_buffers(module: Clustered, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Their sizes change as a run goes on. Release 0.2.0 stored only `labels` and `memory`."""
+    state.setdefault(f"{prefix}unchecked", torch.tensor(True))
+    for name, buffer in list(module.named_buffers()):
+        setattr(module, name, buffer.new_empty(state.setdefault(prefix + name, buffer).shape))
