@@ -63,6 +63,8 @@ def test_every_row_runs(few, ablations, name, monkeypatch):
     )
     monkeypatch.setattr("passerby.experiments.runs.save_curves", lambda *_: None)
     settings = tiny.settings(table.recipe, "steps=1", "batch=8")
+    if name == "mhdnet-2":  # projecting a ResNet-101's descriptor takes seconds
+        settings.append("model.dimensions=null")
     result = ablate(few, name, out, small=True, seeds=1, assignments=settings)
     assert [row["row"] for row in result["rows"]] == [row.name for row in table.rows]
     folders = [Path(row["runs"][0]["folder"]) for row in result["rows"]]

@@ -12,7 +12,7 @@ from passerby.models.layers import Centring, stripes
 from passerby.models.mhdnet.fusion import Fusion
 from passerby.models.msmg.attention import ChannelAttention, DualAttention, PositionAttention
 from passerby.models.msmg.pyramid import PyramidUnit
-from passerby.models.msmg.transformer import RelativeAttention
+from passerby.models.msmg.transformer import RelativeAttention, Transformer
 
 
 @pytest.fixture(autouse=True)
@@ -120,3 +120,18 @@ def test_centring_takes_its_share_of_each_pictures_own_cast():
     layer.share.data = torch.tensor([1.0, 0.25])
     left = cast * torch.tensor([0, 0.75])[:, None, None]
     torch.testing.assert_close(layer(maps + cast), layer(maps) + left)
+
+
+@pytest.mark.parametrize("channels", [128, 2048])
+def test_position_attention_starts_far_from_one_hot(channels):
+    module, x = PositionAttention(channels), 2.3 * torch.randn(2, channels, 6, 4).relu()  # as Res5
+    logits = module.query(x).flatten(2).mT @ module.key(x).flatten(2)
+    assert 1 < logits.std(-1).mean() < 8
+
+
+@pytest.mark.parametrize("width", [64, 256])
+def test_a_narrow_transformers_logits_start_as_a_full_ones(width):
+    settings = {"depth": 1, "heads": 4, "position": "none", "dropout": 0}
+    attention = Transformer(width, (4, 4), width=width, **settings).layers[1].attend[1]
+    query, key, _ = attention.qkv(torch.randn(64, width)).chunk(3, dim=1)
+    assert (query @ key.T).std() / width**0.5 == pytest.approx(0.02**2 * 1024, rel=0.15)

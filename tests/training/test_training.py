@@ -135,6 +135,24 @@ def test_the_loss_falls_and_frozen_parts_stay(tmp_path):
     assert torch.equal(fresh.network.stem[0].weight, stem)
 
 
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("bot", ["backbone=test_resnet"]),
+        ("osnet", ["widths=16,64,64,64", "size=32x16", "steps=30"]),
+        ("msmg-fast", [*tiny.MODELS["msmg"], "backbone=test_resnet"]),
+        ("mhdnet-fast", tiny.MODELS["mhdnet"]),
+    ],
+)
+def test_the_baselines_and_large_batch_recipes_learn(tmp_path, name, changes):
+    small = "pretrained=false", "size=64x32", "steps=6", "batch=16", "precision=fp32"
+    recipe = override(RECIPES[name], [*small, *changes])
+    torch.manual_seed(0)
+    network = build(recipe.model, pretrained=False)
+    made = run(Trainer(recipe, network, partial(Supervised, recipe, LABELS), tmp_path, {}))
+    assert made.state.rows[-1]["id"] < made.state.rows[0]["id"]
+
+
 def test_heads_without_a_loss_stay_as_they_are(tmp_path):
     fresh = trainer(tmp_path, "msmg", "optimiser=muon", "losses.id=0", "steps=1")
     stripe = fresh.network.reductions[-1][0].weight

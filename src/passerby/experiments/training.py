@@ -21,7 +21,6 @@ from passerby.core.registry import PLUGINS, registered_networks
 from passerby.datasets import HOLDOUT
 from passerby.experiments.data import Data, read_data, split_data
 from passerby.experiments.resuming import Plan, plan_run, run_settings
-from passerby.experiments.resuming import on_model as on_model
 from passerby.models import CONFIGS, ModelConfig
 from passerby.models.detector import DetectorConfig
 from passerby.models.own import OwnConfig

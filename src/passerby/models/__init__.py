@@ -37,6 +37,7 @@ CONFIGS: dict[str, ModelConfig] = {
         heads=4,
         pool="avg",
         head_relu=False,
+        dimensions=256,
     ),
     "mhdnet-small": MhdnetConfig(
         backbone="vit_small_patch16_224.augreg_in21k_ft_in1k",
@@ -46,6 +47,7 @@ CONFIGS: dict[str, ModelConfig] = {
         width=16,
         gate=0.1,
         descriptor="after_neck",
+        dimensions=256,
     ),
     "quick": StripedConfig(
         backbone="resnet18.tv_in1k",

@@ -90,24 +90,12 @@ QUICK = Recipe(
     schedule="linear",
     warmup=0.05,
 )
-SMALL = replace(
-    QUICK, epochs=15, batch=96, mix_cameras=False, lr=0.008, augment=Augmentation(pad=5)
-)
+SMALL = replace(QUICK, epochs=15, batch=96, lr=0.008)
 MSMG_SMALL = replace(
     SMALL, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1")
 )
 MHDNET_SMALL = replace(
     SMALL, name="mhdnet-small", model=CONFIGS["mhdnet-small"], frozen=(), lr=0.005, vector_lr=1e-3
-)
-ADAPT = replace(
-    QUICK,
-    name="adapt",
-    frozen=(),
-    epochs=16,
-    mix_cameras=False,
-    lr=0.004,
-    vector_lr=1e-3,
-    augment=Augmentation(pad=5, colour=0.3),
 )
 DETECTOR_FULL = Recipe(
     name="detector-full",

@@ -147,7 +147,9 @@ def row_recipe(table: Table, row: Row, small: bool, assignments: Sequence[str]) 
     if row.resnet:
         backbone = recipe.model.backbone if row.resnet == OWN else row.resnet
         frozen = tuple(name.replace("layer1", "stages.0") for name in recipe.frozen)
-        model = StripedConfig(backbone=backbone, size=recipe.model.size)
+        model = StripedConfig(
+            backbone=backbone, size=recipe.model.size, dimensions=recipe.model.dimensions
+        )
         recipe = replace(recipe, model=model, frozen=frozen)
         if row.resnet != OWN and not small:
             kept = [a for a in assignments if not a.strip().startswith("model.")]

@@ -11,6 +11,10 @@ class PositionAttention(nn.Module):
         super().__init__()
         self.query = conv(1, channels, channels // 8, bias=True)
         self.key = conv(1, channels, channels // 8, bias=True)
+        # The logits are not scaled, so a usual start would make the softmax one-hot, and it would
+        # pass no gradient. From these, they spread by about the map's mean square.
+        for layer in (self.query, self.key):
+            nn.init.normal_(layer.weight, std=1.5 * channels**-0.5 * (channels // 8) ** -0.25)
         self.value = conv(1, channels, channels, bias=True)
         self.alpha = nn.Parameter(torch.zeros(()))
 

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 Position = Literal["none", "1d", "2d"]
 
+FULL_WIDTH = 1024
+
 
 class RelativeOffsets(nn.Module):
     """Each query's product with a learned vector for its offset to each place on one axis."""
@@ -96,6 +98,10 @@ class Transformer(nn.Module):
             if isinstance(layer, nn.Linear):
                 nn.init.trunc_normal_(layer.weight, std=0.02)
                 nn.init.zeros_(layer.bias)
+        for layer in self.modules():
+            # Logits start as far apart as at full width, or a narrow one's attention stays even.
+            if isinstance(layer, RelativeAttention):
+                layer.qkv.weight.data[: 2 * width] *= (FULL_WIDTH / width) ** 0.5
 
     def forward(self, feature_map: Tensor) -> Tensor:
         tokens: Tensor = self.layers(feature_map.flatten(2).mT)  # B×N×width
