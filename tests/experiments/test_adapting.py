@@ -44,7 +44,9 @@ def judged(monkeypatch):
 
     def judge(*clarities):
         values = iter(clarities)
-        monkeypatch.setattr(adaptation, "clarity", lambda *_: next(values, clarities[-1]))
+        monkeypatch.setattr(
+            adaptation, "clarity", lambda *a: np.full(len(a[2]), next(values, clarities[-1]))
+        )
 
     monkeypatch.setattr(adaptation, "FEWEST_STEPS", 2)
     monkeypatch.setattr(adaptation, "PASSES", 0)
@@ -99,6 +101,7 @@ def test_a_gallery_moves_to_a_better_model_and_all_works_at_once(
 
 def test_it_resumes_exactly(cli, unlabelled, tmp_path, monkeypatch, judged):
     monkeypatch.setattr(adaptation, "chosen_check", lambda clarities: len(clarities) - 1)
+    monkeypatch.setattr(adaptation, "is_beyond_chance", lambda *_: True)
     command = "adapt", unlabelled, *SMALL, "--set", "steps=5", "--out"
     cli(*command, tmp_path / "whole")
     assert "2 camera(s)" in cli.err

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 from passerby.retrieval.clustering import Evidence, cluster, standardised
-from passerby.retrieval.judging import chosen_check, clarity, estimate_calibration, has_stalled
+from passerby.retrieval.judging import (
+    chosen_check,
+    clarity,
+    estimate_calibration,
+    has_stalled,
+    is_beyond_chance,
+)
 from passerby.retrieval.similarity import unit_vectors
 
 
@@ -54,7 +60,9 @@ def test_clarity_falls_with_a_worse_model(camera_count):
     def judged(noise):
         vectors, _, cameras = site(100, 2, noise)
         vectors, cameras = vectors[cameras < camera_count], cameras[cameras < camera_count]
-        return clarity(standardised(vectors, cameras), Evidence.of_cameras(cameras), np.arange(40))
+        return clarity(
+            standardised(vectors, cameras), Evidence.of_cameras(cameras), np.arange(40)
+        ).mean()
 
     assert judged(0.5) > judged(1) > judged(2)
 
@@ -64,6 +72,19 @@ def test_the_start_stays_unless_it_is_clearly_beaten():
     assert chosen_check([5, 6, 5.99, 5.5]) == 2
     assert has_stalled([5, 6, 6, 6, 6])
     assert not has_stalled([5, 4, 4, 6, 6])
+
+
+def test_a_gain_must_hold_for_several_people():
+    gains = np.repeat([1, 0.9, -0.5], 20)
+    assert is_beyond_chance(gains, np.arange(60) // 2)
+    assert not is_beyond_chance(gains, np.arange(60) // 20)
+
+
+def test_with_one_camera_clarity_follows_the_tracks():
+    vectors, people, cameras = (column[:200] for column in site(50, 4))
+    vectors, rows = standardised(vectors, cameras), np.arange(200)
+    right, wrong = (clarity(vectors, Evidence(cameras, t), rows) for t in (people, rows % 50))
+    assert right.mean() > 1 > wrong.mean()
 
 
 def test_an_estimated_threshold_holds_for_other_people():

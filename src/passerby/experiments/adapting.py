@@ -31,6 +31,7 @@ from passerby.gallery.gallery import Gallery
 from passerby.gallery.reindexing import THUMBNAILS_QUESTION
 from passerby.retrieval.clustering import Evidence
 from passerby.retrieval.judging import estimate_calibration
+from passerby.runtime.embedder import Embedder
 from passerby.training.adaptation import ADAPT, Clustered
 from passerby.training.checkpoint import CHECKPOINT, read_notes, save_checkpoint, snapshot
 from passerby.training.inference import PROJECTION_CROPS, describe
@@ -110,7 +111,7 @@ def adapt(
         return None
     if manifest.fingerprint == start.fingerprint:
         log.warning(
-            f"Adapting gained nothing on held-out crops, so the starting model is kept, and {out} "
+            f"Held-out crops show no clear gain, so the starting model is kept, and {out} "
             "holds a copy of it. More people and more cameras give it more to learn from."
         )
         return Adapted(out, manifest, improved=False, moved=False)
@@ -140,22 +141,22 @@ def _conclude(
     save_checkpoint(checkpoint, snapshot(trainer.modules, []), read_notes(checkpoint))
 
     vectors, people = objective.settle(network, partial(describe, network, crops, trainer.hardware))
-    descriptors, start = (
-        torch.from_numpy(vectors).to(trainer.hardware.device),
-        read_manifest(run.start),
-    )
+    start, measured_on = read_manifest(run.start), f"{name} (estimated without labels)"
+    if objective.keeps_start:
+        calibration = start.calibration or estimate_calibration(
+            Embedder(run.start).embed(crops), people, measured_on
+        )
+        store_calibration(calibration, run.start, run.folder)
+        return
+    descriptors = torch.from_numpy(vectors).to(trainer.hardware.device)
     same_projection = start.architecture.get("dimensions") == run.recipe.model.dimensions
-    refits = not same_projection or (not objective.keeps_start and len(crops) >= FEWEST_TO_REFIT)
-    if network.projection is not None and refits:
+    if network.projection is not None and (len(crops) >= FEWEST_TO_REFIT or not same_projection):
         sample, sightings = evenly(crops, PROJECTION_CROPS), np.c_[people, evidence.cameras]
         network.projection.fit(descriptors[sample], torch.from_numpy(sightings[sample]))
     calibration = estimate_calibration(
-        network.finish(descriptors).cpu().numpy(), people, f"{name} (estimated without labels)"
+        network.finish(descriptors).cpu().numpy(), people, measured_on
     )
     before, after = objective.clarities[[0, objective.chosen]].tolist()
-    if objective.keeps_start:
-        store_calibration(start.calibration or calibration, run.start, run.folder)
-        return
     log.info(f"Clarity on held-out crops went from {before:.2f} to {after:.2f}.")
     data = TrainingData(
         name=f"{name} (unlabelled)",

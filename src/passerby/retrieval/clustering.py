@@ -25,7 +25,7 @@ SURELY_SAME = 0.5  # for someone with so many pictures that the tenth nearest is
 # a pair in one camera needs this share of the usual best cosine across cameras.
 OF_BEST_ACROSS, SAMPLE = 0.55, 500
 REPEATED = 0.9  # such pictures tie, so that few of them are mutually nearest
-LINK_MARGIN = 0.08  # across cameras
+LINK_MARGIN = 0.1  # across cameras
 USUAL_STRENGTH = 0.25  # of a mutual match
 
 

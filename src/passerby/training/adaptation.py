@@ -19,7 +19,7 @@ from passerby.core.sampling import evenly
 from passerby.models import CONFIGS
 from passerby.models.network import Features, Network
 from passerby.retrieval.clustering import DIMENSIONS, Clusters, Evidence, cluster, standardised
-from passerby.retrieval.judging import chosen_check, clarity, has_stalled
+from passerby.retrieval.judging import chosen_check, clarity, has_stalled, is_beyond_chance
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.training import losses
 from passerby.training.objective import Batch, Identification, Step
@@ -57,8 +57,10 @@ UNUSED = -1
 class Clustered(Identification):
     labels: Tensor  # each crop's cluster, or UNUSED
     memory: Tensor  # a unit vector for each cluster
-    held_out: Tensor  # rows
-    clarities: Tensor  # one for each check
+    held_out: Tensor  # each crop's first cluster, or UNUSED if it is trained on
+    first: Tensor  # the clarity of each held-out crop at the first check
+    gains: Tensor  # and its rise, at the chosen one
+    clarities: Tensor  # the mean at each check
     steps: Tensor
     unchecked: Tensor  # release 0.2.0 began the run, so the first check is not the starting model's
     average: Tensor  # of the weights, flattened
@@ -72,7 +74,7 @@ class Clustered(Identification):
         self.register_buffer("held_out", torch.zeros(0, dtype=torch.long))
         self.register_buffer("steps", torch.zeros(()))
         self.register_buffer("unchecked", torch.tensor(False))
-        for name in ("clarities", "average", "best"):
+        for name in ("first", "gains", "clarities", "average", "best"):
             self.register_buffer(name, torch.zeros(0))
         self.register_load_state_dict_pre_hook(_fit_buffers)
 
@@ -83,11 +85,12 @@ class Clustered(Identification):
 
     @property
     def keeps_start(self) -> bool:
-        return not self.chosen and not self.unchecked
+        people = self.held_out[self.held_out != UNUSED].cpu().numpy()
+        return not (self.unchecked or is_beyond_chance(self.gains.cpu().numpy(), people))
 
     def begin_epoch(self, network: Network, describe_all: Callable[[], Tensor]) -> dict[str, float]:
         vectors, comparable = self._check(network, describe_all)
-        rows = np.setdiff1d(np.arange(len(vectors)), self.held_out.cpu().numpy())
+        rows = np.flatnonzero(self.held_out.cpu().numpy() == UNUSED)
         clusters = cluster(comparable[rows], self.evidence.at(rows))
         sizes, clear = np.bincount(clusters.labels), self.clarities[-1].item()
         log.info(
@@ -118,10 +121,12 @@ class Clustered(Identification):
         comparable = self._comparable(vectors)
         if not len(self.held_out):
             self._hold_out(cluster(comparable, self.evidence))
-        clear = clarity(comparable, self.evidence, self.held_out.cpu().numpy())
-        self.clarities = F.pad(self.clarities, (0, 1), value=clear)
+        rows = np.flatnonzero(self.held_out.cpu().numpy() != UNUSED)
+        clear = self.first.new_tensor(clarity(comparable, self.evidence, rows))
+        self.first = self.first if len(self.first) else clear
+        self.clarities = torch.cat([self.clarities, clear.mean(0, keepdim=True)])
         if self.chosen == len(self.clarities) - 1:
-            self.best = self.average.clone()
+            self.best, self.gains = self.average.clone(), clear - self.first
         return vectors, comparable
 
     def _hold_out(self, clusters: Clusters) -> None:
@@ -131,8 +136,8 @@ class Clustered(Identification):
                 f"These crops seem to show only {count} different people: add crops of many more."
             )
         order = np.random.default_rng(self.recipe.seed).permutation(count)
-        rows = np.flatnonzero(order[clusters.labels] % HELD_OUT == 0)
-        self.held_out = torch.from_numpy(rows).to(self.labels.device)
+        held_out = np.where(order[clusters.labels] % HELD_OUT, UNUSED, clusters.labels)
+        self.held_out = torch.from_numpy(held_out).to(self.labels.device)
 
     def _comparable(self, vectors: Floats) -> Floats:
         """Along the main directions only, which also makes clustering many times faster."""
