@@ -17,10 +17,13 @@ import passerby
 from passerby import Embedder, Gallery, PasserbyError
 from passerby.core.manifest import read_manifest
 from passerby.datasets.drawn import draw_crop
+from passerby.models.network import Features
 from passerby.models.weights import load_network
+from passerby.retrieval.clustering import Evidence
 from passerby.training import adaptation
 from passerby.training.checkpoint import CHECKPOINT
 from passerby.training.loop import Trainer
+from passerby.training.objective import Batch
 
 SMALL = "--set", "batch=16", "--set", "checkpoint_seconds=0", "--model", TINY_MODEL
 
@@ -165,6 +168,19 @@ def test_an_int8_model_stays_int8_if_it_can(unlabelled, tmp_path, monkeypatch, j
     judged(4, 5)
     adapted = passerby.adapt(unlabelled, tmp_path / "run", model=start, batch=16, steps=1)
     assert adapted.manifest.precision == ("int8" if rounds_well else "fp32")
+
+
+def test_a_cluster_is_not_pushed_from_its_look_alikes():
+    evidence, unit = Evidence.of_cameras(np.zeros(4, int)), torch.eye(2)[[0, 0, 0, 0]]
+    features = Features([], [], unit)
+
+    def loss(look_alikes):
+        objective = adaptation.Clustered(adaptation.ADAPT, evidence, features)
+        objective.labels, objective.memory = torch.tensor([0, 0, 1, 1]), unit[:2]
+        objective.look_alikes = torch.tensor(look_alikes)
+        return sum(objective(features, Batch.of(np.arange(4))).values())
+
+    assert loss([[0, 1], [1, 0]]) == 0 < loss([[0, 0], [1, 1]])
 
 
 def test_a_run_from_release_0_2_resumes(cli, unlabelled, tmp_path, monkeypatch):

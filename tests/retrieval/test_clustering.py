@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from passerby.retrieval.clustering import Evidence, cluster, standardised
+from passerby.retrieval.clustering import Evidence, cluster, look_alikes, standardised
 from passerby.retrieval.judging import (
     chosen_check,
     clarity,
@@ -47,6 +47,14 @@ def test_what_is_known_outweighs_appearance():
     assert labels[0] == labels[1] != labels[2] == labels[3]
     assert labels[4] == labels[6]
     assert labels[8] == labels[12] == labels[200]
+
+
+def test_a_look_alike_is_spared_unless_it_is_known_to_differ():
+    vectors, _, cameras = (column[:80] for column in site(40, 2))
+    labels = np.arange(80)  # each person is two clusters
+    alike = look_alikes(standardised(vectors, cameras), labels, Evidence(cameras, labels, [(2, 3)]))
+    assert 1 in alike[0]
+    assert 3 not in alike[2]
 
 
 def test_rounding_does_not_split_one_picture_into_clusters():

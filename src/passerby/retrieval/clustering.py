@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from passerby.core.sampling import evenly
@@ -25,6 +26,7 @@ SURELY_SAME = 0.5  # for someone with so many pictures that the tenth nearest is
 # a pair in one camera needs this share of the usual best cosine across cameras.
 OF_BEST_ACROSS, SAMPLE = 0.55, 500
 REPEATED = 0.9  # such pictures tie, so that few of them are mutually nearest
+LOOK_ALIKES = 4
 LINK_MARGIN = 0.1  # across cameras
 USUAL_STRENGTH = 0.25  # of a mutual match
 
@@ -74,6 +76,21 @@ def cluster(vectors: Floats, evidence: Evidence) -> Clusters:
     return Clusters(people[groups], count - int(people.max()) - 1)
 
 
+def look_alikes(vectors: Floats, labels: Indices, evidence: Evidence) -> Indices:
+    """For each cluster, itself and the few nearest that may still be the same person.
+
+    In place of one that is known to be someone else, it is listed again itself.
+    """
+    near = nearest_neighbours(unit_vectors(group_means(vectors, labels)), LOOK_ALIKES + 1).indices
+    return np.where(_known_apart(near, labels, evidence), near[:, :1], near)
+
+
+def _known_apart(near: Indices, groups: Indices, evidence: Evidence) -> NDArray[np.bool_]:
+    """For each group's neighbours."""
+    rows = np.arange(len(near)).repeat(near.shape[1])
+    return np.reshape(evidence.apart(groups)[rows, near.ravel()], near.shape)
+
+
 def camera_rows(cameras: Indices) -> list[Indices]:
     """The rows of each camera. Those with few pictures count as one."""
     cameras = np.where(np.bincount(cameras)[cameras] >= FEWEST_IN_CAMERA, cameras, -1)
@@ -117,8 +134,7 @@ def _group(vectors: Floats, evidence: Evidence, lowest: float) -> Indices:
             nearest_neighbours(means, _crowd(len(own)) + 1),
             np.linalg.norm(means, axis=1),
         )
-        rows = own.repeat(near.indices.shape[1])
-        barred = evidence.apart(groups)[rows, near.indices.ravel()].reshape(near.indices.shape)
+        barred = _known_apart(near.indices, groups, evidence)
         scores = np.where(barred | (near.indices == own[:, None]), -np.inf, near.scores)
         nearest, score = near.indices[own, scores.argmax(axis=1)], scores.max(axis=1)
         crowd = (near.scores[:, -1] + near.scores[nearest, -1]) / 2

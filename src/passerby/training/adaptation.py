@@ -18,7 +18,14 @@ from passerby.core.progress import log
 from passerby.core.sampling import evenly
 from passerby.models import CONFIGS
 from passerby.models.network import Features, Network
-from passerby.retrieval.clustering import DIMENSIONS, Clusters, Evidence, cluster, standardised
+from passerby.retrieval.clustering import (
+    DIMENSIONS,
+    Clusters,
+    Evidence,
+    cluster,
+    look_alikes,
+    standardised,
+)
 from passerby.retrieval.judging import chosen_check, clarity, has_stalled, is_beyond_chance
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.training import losses
@@ -57,6 +64,7 @@ UNUSED = -1
 class Clustered(Identification):
     labels: Tensor  # each crop's cluster, or UNUSED
     memory: Tensor  # a unit vector for each cluster
+    look_alikes: Tensor  # for each cluster, those that it is not pushed from
     held_out: Tensor  # each crop's first cluster, or UNUSED if it is trained on
     first: Tensor  # the clarity of each held-out crop at the first check
     gains: Tensor  # and its rise, at the chosen one
@@ -71,7 +79,8 @@ class Clustered(Identification):
         self.recipe, self.evidence, self._collapsed = recipe, evidence, False
         self.register_buffer("labels", torch.full((len(evidence.cameras),), UNUSED))
         self.register_buffer("memory", torch.zeros(0, example.descriptor.shape[1]))
-        self.register_buffer("held_out", torch.zeros(0, dtype=torch.long))
+        for name in ("look_alikes", "held_out"):
+            self.register_buffer(name, torch.zeros(0, dtype=torch.long))
         self.register_buffer("steps", torch.zeros(()))
         self.register_buffer("unchecked", torch.tensor(False))
         for name in ("first", "gains", "clarities", "average", "best"):
@@ -104,6 +113,9 @@ class Clustered(Identification):
         sums = torch.zeros(len(sizes), vectors.shape[1])
         sums.index_add_(0, torch.from_numpy(clusters.labels), torch.from_numpy(vectors[rows]))
         self.memory = F.normalize(sums, dim=1).to(self.labels.device)
+        if self.evidence.strangers:  # with those as hard rivals, no more need be guessed
+            alike = look_alikes(comparable[rows], clusters.labels, self.evidence.at(rows))
+            self.look_alikes = torch.from_numpy(alike).to(self.labels.device)
         return {"clusters": len(sizes), "clarity": clear}
 
     def has_converged(self) -> bool:
@@ -181,6 +193,10 @@ class Clustered(Identification):
             unit = F.normalize(features.descriptor.float(), dim=1)
             # A cluster that this camera never saw may be this very person, so it is no rival.
             rivals = self._seen_by(self.evidence.cameras[batch.rows])
+            if len(self.look_alikes):  # nor is one that may be their other visit
+                rivals.scatter_(1, self.look_alikes[labels], False).scatter_(
+                    1, labels[:, None], True
+                )
             similarity = (unit @ self.memory.T).masked_fill(~rivals, -math.inf)
             terms = {"memory": weights.id * F.cross_entropy(similarity / TEMPERATURE, labels)}
             if weights.pair:
