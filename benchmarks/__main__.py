@@ -4,7 +4,7 @@ from cyclopts import App
 
 app = App(name="python -m benchmarks", help=__doc__)
 NAMES = """peers training embedding exports scoring gallery damage thresholds sites adapting
-detector tracking video web commands"""
+detector tracking video web commands modules"""
 for name in NAMES.split():
     app.command(f"benchmarks.{name}:main", name=name)
 

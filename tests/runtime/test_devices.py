@@ -1,13 +1,16 @@
 """With stand-ins for CUDA."""
 
+import shutil
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from passerby import Embedder
+from passerby.core.manifest import read_manifest
 from passerby.runtime import devices, torch_engine
 
 FP32_MODEL = Path(__file__).parents[1] / "formats/1/model"
@@ -45,3 +48,10 @@ def test_a_gpu_that_pytorch_cannot_use_leaves_the_work_to_the_cpu(monkeypatch):
     monkeypatch.setattr(torch, "ones", no_kernel)
     embedder = Embedder(FP32_MODEL)
     assert (len(embedder.embed(CROPS)), embedder.device) == (3, "cpu")
+
+
+def test_a_users_own_module_runs_as_its_graph(tmp_path, monkeypatch):
+    monkeypatch.setattr("passerby.runtime.embedder.usable_gpu", lambda: "cuda:0")
+    folder = shutil.copytree(FP32_MODEL, tmp_path / "model")
+    replace(read_manifest(folder), architecture={"family": "own"}).save(folder)
+    assert (Embedder(FP32_MODEL).device, Embedder(folder).device) == ("cuda", "cpu")

@@ -20,6 +20,7 @@ GRAPH_FILES = {"onnx": (GRAPH,), "ir": ("model.xml", "model.bin")}
 # weights.
 IR_JOINT = b"\0"
 IMPORTED = "imported"  # the family of a model that came as a graph, with no network behind it
+OWN = "own"  # the family of a user's own module
 BUNDLED = Path(__file__).parents[1] / "bundled"
 MARKET = BUNDLED / "market"
 DEFAULT = MARKET

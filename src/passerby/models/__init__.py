@@ -61,6 +61,7 @@ CONFIGS: dict[str, ModelConfig] = {
     "osnet": OsNetConfig(backbone="osnet", size=(256, 128)),
     "detector": DetectorConfig(backbone="mobilenetv4_conv_small.e2400_r224_in1k", size=(288, 288)),
 }
+CONFIGS["cross-domain"] = msgspec.structs.replace(CONFIGS["quick"], last_stride=2, centring=True)
 
 
 def build(

@@ -7,12 +7,13 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from passerby.core.errors import PasserbyError
+from passerby.core.manifest import OWN
 from passerby.core.registry import PLUGINS, registered_networks
 from passerby.models.layers import bn_neck
 from passerby.models.network import Features, Network, NetworkConfig, doc
 
 
-class OwnConfig(NetworkConfig, frozen=True, kw_only=True, tag="own"):
+class OwnConfig(NetworkConfig, frozen=True, kw_only=True, tag=OWN):
     backbone: Annotated[str, doc("The network's registered name, or the name of its class.")]
     bn_neck: Annotated[bool, doc("Batch norm between the network and its descriptor.")] = True
 

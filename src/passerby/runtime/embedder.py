@@ -15,7 +15,7 @@ from passerby.core.boxes import Array, as_xywh, cut, in_picture
 from passerby.core.errors import PasserbyError, UnreadableImageError
 from passerby.core.files import StrPath
 from passerby.core.images import ImageLike, Pixels, as_pixels, load_crop, open_picture
-from passerby.core.manifest import WEIGHTS, model_folder, read_graph, read_manifest
+from passerby.core.manifest import OWN, WEIGHTS, model_folder, read_graph, read_manifest
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import log, track
 from passerby.retrieval.calibration import pair_thresholds
@@ -82,7 +82,9 @@ class Embedder:
     @cached_property
     def _gpu(self) -> str | None:
         has_weights = self.manifest.precision == "fp32" and (self.folder / WEIGHTS).exists()
-        wanted = self._device == "cuda" or (self._device == "auto" and has_weights)
+        # The code of a user's own module is not in its folder.
+        rebuilds = has_weights and self.manifest.architecture.get("family") != OWN
+        wanted = self._device == "cuda" or (self._device == "auto" and rebuilds)
         return usable_gpu() if wanted else None
 
     @property

@@ -90,6 +90,18 @@ QUICK = Recipe(
     schedule="linear",
     warmup=0.05,
 )
+CROSS_DOMAIN = replace(
+    QUICK,
+    name="cross-domain",
+    model=CONFIGS["cross-domain"],
+    epochs=35,
+    separate_data=True,
+    # No erasing: it helps on the training cameras, and costs more on others.
+    augment=Augmentation(pad=4, twins=0.4, colour=0.3, gamma=0.3, blur=0.8, scale=0.1, erase=0),
+    lr=0.006,
+    vector_lr=2e-3,
+    warmup=0.02,
+)
 SMALL = replace(QUICK, epochs=15, batch=96, lr=0.008)
 MSMG_SMALL = replace(
     SMALL, name="msmg-small", model=CONFIGS["msmg-small"], frozen=("stem", "layer1")
@@ -115,7 +127,7 @@ DETECTOR = replace(DETECTOR_FULL, name="detector", epochs=10, vector_lr=5e-4, wa
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        *(QUICK, MSMG_SMALL, MHDNET_SMALL),
+        *(QUICK, CROSS_DOMAIN, MSMG_SMALL, MHDNET_SMALL),
         *(MSMG, MHDNET, VIT, MSMG_FAST, MHDNET_FAST),
         *(BOT, OSNET),
         *(DETECTOR, DETECTOR_FULL),
