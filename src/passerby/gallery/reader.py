@@ -53,6 +53,11 @@ class GalleryReader:
         self.close()
 
     def close(self) -> None:
+        """Close the database. A `with` block does this at its end.
+
+        Example:
+            >>> gallery.close()
+        """
         self.transactions.close()
 
     def __len__(self) -> int:
@@ -302,14 +307,21 @@ class GalleryReader:
         return whole_frame(settings.secret, entry)
 
     def cameras(self) -> dict[str | None, int]:
-        """How many sightings each camera has."""
+        """Count each camera's sightings.
+
+        Returns:
+            The count for each camera's name, with None for sightings that have no camera.
+
+        Example:
+            >>> gallery.cameras()["door"]
+        """
         with self.transactions.reading() as settings:
             counts = self._store.cameras(settings.cutoff)
         return dict(sorted(counts.items(), key=lambda item: item[0] or ""))
 
     @property
     def fingerprint(self) -> str:
-        """Of the model that made the stored vectors."""
+        """The fingerprint of the model that made the stored vectors."""
         with self.transactions.reading() as settings:
             return settings.fingerprint
 
@@ -320,7 +332,17 @@ class GalleryReader:
             return find_model(self._store)
 
     def log(self, last: int = 1000) -> list[LogEntry]:
-        """When the `last` searches and erasures happened, oldest first, and how many each met."""
+        """Read the log of searches and erasures.
+
+        Args:
+            last: How many of the latest entries to return.
+
+        Returns:
+            The entries, oldest first. Each has a `time`, an `action` and a count of `sightings`.
+
+        Example:
+            >>> [(entry.time, entry.action) for entry in gallery.log(20)]
+        """
         self.transactions.flush_log()
         with self.transactions.reading():
             rows = self._store.read_log()[-last:] if last > 0 else []

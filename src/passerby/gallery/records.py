@@ -19,22 +19,45 @@ LONGEST_NAME = 200  # characters in a camera, a label or a name
 
 @dataclass(frozen=True, kw_only=True)
 class Sighting:
+    """One appearance of someone in one source.
+
+    Attributes:
+        id: A number that no other sighting in the gallery has had.
+        source: The path or name of its picture, video or stream.
+        camera: Its camera's name, or None.
+        label: Your own name for it, or None.
+        time: When it was seen, or when its track began.
+        end: When its track ended. It is None for a picture.
+        leaves: Whether its track ends at the frame's edge.
+        frame: The number of the frame that has its best crop, from 1.
+        box: Left, top, width and height of that crop, in pixels.
+        thumbnail: A small JPEG picture, if one was stored.
+        track: Rows of a frame's number and the box in that frame.
+        stretch: How much wider and taller the frame is shown than its file stores it.
+    """
+
     id: int
     source: str
     camera: str | None
     label: str | None
     time: datetime
-    end: datetime | None = None  # of a track in a video
-    leaves: bool | None = None  # the track ends at the frame's edge
-    frame: int | None = None  # of its best crop, from 1
+    end: datetime | None = None
+    leaves: bool | None = None
+    frame: int | None = None
     box: Box | None = None
-    thumbnail: bytes | None = field(default=None, repr=False)  # JPEG
-    track: list[list[float]] = field(default_factory=list, repr=False)  # rows of frame and box
-    # How much wider and taller the frame is shown than its file stores it.
+    thumbnail: bytes | None = field(default=None, repr=False)
+    track: list[list[float]] = field(default_factory=list, repr=False)
     stretch: tuple[float, float] = field(default=(1.0, 1.0), repr=False)
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields for a table or JSON: all but the thumbnail and the track."""
+        """Give the fields as `--json` prints them.
+
+        Returns:
+            Every field but `thumbnail`, `track` and `stretch`, with times in ISO 8601.
+
+        Example:
+            >>> json.dumps(sighting.as_dict())
+        """
         return {
             name: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
             for name, value in vars(self).items()
@@ -63,7 +86,14 @@ class Match(Sighting):
     doubt: str | None
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields for a table or JSON. A match in a folder has only its file and judgement."""
+        """Give the fields as `--json` prints them.
+
+        Returns:
+            The sighting's fields and the match's. In a folder, `source` is the only sighting field.
+
+        Example:
+            >>> json.dumps([match.as_dict() for match in gallery.search("query.jpg")])
+        """
         fields = super().as_dict()
         return fields if self.id else {key: fields[key] for key in ("source", *Judgement._fields)}
 

@@ -10,7 +10,14 @@ from passerby.gallery.records import Person
 
 class GalleryReviewer(GalleryReader):
     def people(self) -> list[Person]:
-        """Everyone who is saved, oldest first."""
+        """List the saved people.
+
+        Returns:
+            Each person's name and marks, in the order in which they were saved.
+
+        Example:
+            >>> [person.name for person in gallery.people()]
+        """
         with self.transactions.reading():
             return [marking.as_person(marks) for marks in marking.current(self._store)]
 

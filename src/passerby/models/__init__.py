@@ -70,9 +70,19 @@ def build(
     module: nn.Module | None = None,
     **changes: Any,
 ) -> Network:
-    """A network by name. Keywords change its settings: `build("msmg", depth=2)`.
+    """Make a PyTorch network. This needs the `train` extra.
 
-    `module` is the user's own, for an `OwnConfig` whose name is not registered.
+    Args:
+        model: A built-in network's name, such as "msmg" or "mhdnet", or its settings.
+        pretrained: Start the backbone from its published weights, which are downloaded once.
+        module: Your own module, for an `OwnConfig` whose name is not registered.
+        **changes: Changes to the network's settings.
+
+    Returns:
+        A module from B×3×H×W RGB in [0, 1] to unit descriptors.
+
+    Example:
+        >>> network = build("msmg", pretrained=False, depth=2)
     """
     if isinstance(model, str):
         if model not in CONFIGS:

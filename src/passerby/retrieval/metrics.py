@@ -21,16 +21,33 @@ ROUNDING = 0.01  # of the largest distance, which is what half precision may lea
 
 @dataclass(frozen=True)
 class Scores:
-    """Fractions from 0 to 1, over the queries that have a match."""
+    """What `evaluate` measured. Scores are fractions from 0 to 1.
+
+    Attributes:
+        map: Mean average precision.
+        cmc: The CMC curve, in which `cmc[0]` is Rank-1.
+        minp: Mean inverse negative penalty, which says how high the last correct match ranks.
+        queries: How many queries were scored.
+        skipped: How many were not, as the gallery had no correct match left for them.
+        same_camera_rule: Whether a query's own person was ignored in its own camera.
+    """
 
     map: float
-    cmc: NDArray[np.float64]  # cmc[0] is Rank-1
+    cmc: NDArray[np.float64]
     minp: float
-    queries: int  # scored
-    skipped: int  # with no correct match left in the gallery
+    queries: int
+    skipped: int
     same_camera_rule: bool
 
     def as_dict(self) -> dict[str, Any]:
+        """Give the scores as `passerby evaluate --json` prints them.
+
+        Returns:
+            The attributes, with `rank1`, `rank5` and `rank10` in place of the curve.
+
+        Example:
+            >>> scores.as_dict()["rank1"]
+        """
         ranks = {f"rank{k}": float(self.cmc[k - 1]) for k in (1, 5, 10) if k <= len(self.cmc)}
         return {
             "map": self.map,

@@ -95,6 +95,7 @@ class Embedder:
 
     @property
     def device(self) -> str:
+        """Where the model runs: "cpu" or "cuda"."""
         return "cuda" if self._gpu else "cpu"
 
     @property
@@ -163,7 +164,20 @@ class Embedder:
     def stream(
         self, images: Images, *, flip: bool = False
     ) -> Iterator[Vectors | UnreadableImageError]:
-        """One vector for each picture, or the error that it gave, in constant memory."""
+        """Embed any number of crops in constant memory, and go on past unreadable ones.
+
+        Args:
+            images: As for `embed`. It may be a generator.
+            flip: Average each vector with its mirror image's.
+
+        Returns:
+            An iterator with each picture's vector, or else its `UnreadableImageError`, in order.
+
+        Example:
+            >>> for path, result in zip(paths, embedder.stream(paths)):
+            ...     if isinstance(result, UnreadableImageError):
+            ...         print(path, result.cause)
+        """
 
         def attempt(image: ImageLike) -> Vectors | UnreadableImageError:
             try:
