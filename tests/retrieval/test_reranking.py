@@ -70,6 +70,7 @@ def test_search_and_evaluate_take_both_options(cli, drawn, tmp_path):
     assert cli.json("evaluate", drawn, *options)["map"] > 0.7
 
 
+@pytest.mark.slow
 def test_a_gallery_of_80_000_reranks_in_bounded_memory():
     random = np.random.default_rng(0)
     ids = np.arange(80_100) % 4000
