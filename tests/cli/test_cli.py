@@ -3,6 +3,7 @@ import io
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,16 +32,18 @@ def test_demo_finds_its_people_and_frames_them(tmp_path, cli):
     assert {COLOURS["right"], COLOURS["wrong"]} <= colours
 
 
-def test_search_ranks_by_cosine(cli, drawn, query, embedder):
+def test_search_ranks_by_likeness_and_scores_by_cosine(cli, drawn, query, embedder):
     folder = drawn / "bounding_box_test"
     [result] = cli.json("search", query, "--in", folder, "--top", 5)
     paths = sorted(folder.iterdir())
     scores = embedder.embed(paths) @ embedder.embed(query)[0]
     assert result["query"] == str(query)
-    assert [m["source"] for m in result["matches"]] == [
-        str(paths[i]) for i in np.argsort(-scores)[:5]
-    ]
-    assert result["matches"][0]["score"] == pytest.approx(scores.max(), abs=1e-5)
+    matches, cosines = result["matches"], dict(zip(map(str, paths), scores, strict=True))
+    assert Path(matches[0]["source"]).name[:4] == query.name[:4]
+    assert matches == sorted(matches, key=lambda match: -match["likeness"])
+    expected = [cosines[match["source"]] for match in matches]
+    assert [match["score"] for match in matches] == pytest.approx(expected, abs=1e-5)
+    assert len(matches) == 5
     assert len(cli.json("search", drawn / "query", "--in", folder)) == 8
     assert len(cli.json("search", drawn / "query", "--in", folder, "--together")) == 1
 

@@ -114,7 +114,8 @@ def test_fine_tuning_the_default_on_two_named_people(tmp_path, drawn, cli, embed
     assert "the batch is 8" in cli.err
     assert "trained on" in cli.error("evaluate", tmp_path / "own", "--model", tmp_path / "run")
     tuned = Embedder(tmp_path / "run")
-    assert [data.name for data in tuned.manifest.training_data] == ["Market-1501", "own"]
+    *inherited, own = tuned.manifest.training_data
+    assert (inherited, own.name) == (embedder.manifest.training_data, "own")
     before, after = (
         model.embed(sorted((drawn / "query").iterdir())) for model in (embedder, tuned)
     )
@@ -159,7 +160,9 @@ def test_the_accurate_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
     assert "use --model accurate" in cli.error("search", crop, "--in", gallery)
     assert "(accurate)" in cli("info", gallery)
     cli("reindex", gallery)
-    assert "(accurate), and is 76fb01ee2e7f (market)" in cli.err
+    assert (
+        f"(accurate), and is {read_manifest(DEFAULT).fingerprint[:12]} ({DEFAULT.name})" in cli.err
+    )
     monkeypatch.chdir(tmp_path)
     shutil.copytree(runs("quick"), "accurate")
     assert Embedder("accurate").dimensions == 16  # the user's own folder comes first

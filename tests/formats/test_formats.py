@@ -73,5 +73,7 @@ def test_a_gallery_in_format_2_opens_whole(stored, tmp_path):
         assert gallery.add(Path(__file__).with_name("2") / "erased.png").erased == 1
 
 
-def test_galleries_made_with_the_released_default_need_no_reindex(embedder):
-    assert embedder.manifest.fingerprint.startswith("76fb01ee2e7f")
+def test_a_gallery_of_the_released_default_opens_with_it(tmp_path):
+    Gallery(tmp_path / "site.gallery", "market").close()
+    with Gallery(tmp_path / "site.gallery") as gallery:
+        assert gallery.embedder.manifest.fingerprint.startswith("76fb01ee2e7f")

@@ -28,7 +28,7 @@ def judged(gallery, vector):
 
 
 def dark(person):
-    return draw_crop(person).point(lambda level: level * 0.03)
+    return draw_crop(person).point(lambda level: level * 0.01)
 
 
 def test_search_finds_the_person_in_another_camera(gallery):

@@ -28,6 +28,7 @@ ACCURATE = BUNDLED / "accurate"  # a graph without weights, to keep the package 
 # A gallery opens with the model that made it, so every released model stays.
 BUNDLED_MODELS = {folder.name: folder for folder in (DEFAULT, MARKET, ACCURATE)}
 DETECTOR = BUNDLED / "detector"
+LOWEST_COSINE = {"fp32": 0.9999, "int8": 0.98}  # that a manifest's `parity` may have
 MAX_MANIFEST_BYTES = 100_000_000
 MAX_MODEL_BYTES = 2**31  # as ONNX allows a graph in one file
 

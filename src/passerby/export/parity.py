@@ -5,12 +5,11 @@ import torch
 
 from passerby.core.errors import PasserbyError
 from passerby.core.images import Pixels
+from passerby.core.manifest import LOWEST_COSINE
 from passerby.export.graph import FromPixels
 from passerby.models.network import Network
 from passerby.retrieval.similarity import Floats, unit_vectors
 from passerby.runtime.engine import Engine
-
-LOWEST_COSINE = {"fp32": 0.9999, "int8": 0.98}
 
 
 def _cosines(expected: Floats, found: Floats) -> Floats:

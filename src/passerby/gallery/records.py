@@ -10,11 +10,10 @@ from passerby.core.errors import PasserbyError
 from passerby.core.times import as_datetime
 from passerby.gallery.stored import Entry
 from passerby.retrieval.matching import Judgement
+from passerby.video.origin import LONGEST_NAME
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 Pictures = Literal["auto", "crops", "scenes"]
-
-LONGEST_NAME = 200  # characters in a camera, a label or a name
 
 
 @dataclass(frozen=True, kw_only=True)

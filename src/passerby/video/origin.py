@@ -17,7 +17,7 @@ from passerby.core.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_video
 from passerby.datasets.names import parse_name
 from passerby.video import path_times
 
-LONGEST_NAME = 200
+LONGEST_NAME = 200  # characters in a camera, a label or a name
 
 # Words for the file or for why it was recorded. They are no part of a camera's name.
 _FILE_WORD = re.compile(

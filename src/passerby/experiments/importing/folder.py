@@ -11,6 +11,7 @@ from passerby.core.files import content_mark, making
 from passerby.core.images import Pixels, Size, load_crop
 from passerby.core.manifest import (
     IMPORTED,
+    LOWEST_COSINE,
     MANIFEST,
     Manifest,
     Side,
@@ -37,7 +38,6 @@ from passerby.runtime.engine import Engine, last_line
 
 GRAPHS, CHECKPOINTS = (".onnx", ".xml"), (".pth", ".pt", ".tar")
 CHECKED_CROPS = 4
-LOWEST_COSINE = {"fp32": 0.9999, "int8": 0.98}
 TERMS = "not stated: those of the model's maker, and of its training data, apply"
 
 
