@@ -11,7 +11,7 @@ from PIL import Image
 
 from passerby import UnreadableImageError
 from passerby.core.hub import cached_first
-from passerby.core.manifest import BUNDLED, DETECTOR
+from passerby.core.manifest import BUNDLED
 from passerby.datasets.drawn import draw_crop
 
 CROPS = [draw_crop(person) for person in range(7)]
@@ -70,8 +70,7 @@ def test_streaming_is_lazy_and_keeps_errors_in_place(embedder):
 
 
 def test_the_bundle_is_small_and_states_its_terms(embedder):
-    re_id = (path for path in BUNDLED.glob("*/*") if path.parent != DETECTOR)
-    assert sum(path.stat().st_size for path in re_id) < 20_000_000
+    assert sum(path.stat().st_size for path in BUNDLED.glob("*/*")) < 38_000_000
     assert "research only" in embedder.manifest.training_data[0].terms
 
 
