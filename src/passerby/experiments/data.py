@@ -56,8 +56,9 @@ def _listed(crops: list[Crop], holdout: float) -> Dataset:
 
 def _crop(row: Any) -> Crop:
     try:
-        path, person, camera = (*row, None) if len(row) == 2 else row
-        path = Path(path)
+        cells: Sequence[Any] = (*row, None) if len(row) == 2 else row
+        file, person, camera = cells
+        path = Path(file)
     except (TypeError, ValueError) as error:
         raise PasserbyError(
             f"{row!r:.200} is not (path, person) or (path, person, camera)."

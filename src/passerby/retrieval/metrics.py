@@ -117,7 +117,7 @@ def evaluate(
         matrix = _distance_matrix(distances)
         sizes = len(matrix), matrix.shape[1]
         labels = (query_ids, gallery_ids), (query_cameras, gallery_cameras)
-        with_itself = all(np.array_equal(*map(as_array, pair)) for pair in labels)
+        with_itself = all(np.array_equal(as_array(a), as_array(b)) for a, b in labels)
         with_itself = with_itself and _is_of_one_set(matrix)
     else:
         raise PasserbyError("Give either query_vectors and gallery_vectors, or distances.")
