@@ -7,7 +7,7 @@ from passerby.core.files import read_rows
 from passerby.core.folders import images_in
 from passerby.core.marks import is_sheet
 from passerby.datasets.names import parse_name
-from passerby.datasets.records import JUNK, Crop, Dataset, count_people
+from passerby.datasets.records import Crop, Dataset, count_junk, count_people, without_junk
 
 NAMED_LAYOUTS = {
     "Market-1501 layout": ("bounding_box_train", "query", "bounding_box_test"),
@@ -33,7 +33,7 @@ def read_benchmark(root: Path) -> Dataset:
     if layout is None:
         return _read_msmt(root)
     *splits, extra = (_named_crops(root / f) for f in (*NAMED_LAYOUTS[layout], "gt_bbox"))
-    train, query, gallery = ([c for c in split if c.person != JUNK] for split in splits)
+    train, query, gallery = map(without_junk, splits)
     name, terms = KNOWN.get((count_people(train), len(train)), (root.resolve().name, Dataset.terms))
     return Dataset(
         name=name,
@@ -43,7 +43,7 @@ def read_benchmark(root: Path) -> Dataset:
         query=query,
         gallery=gallery,
         multi_query=extra,
-        junk=sum(crop.person == JUNK for split in splits for crop in split),
+        junk=count_junk(*splits),
     )
 
 

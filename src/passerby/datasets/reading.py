@@ -10,8 +10,8 @@ from passerby.core.folders import crops_in, entries
 from passerby.core.progress import log
 from passerby.datasets.benchmarks import is_benchmark, read_benchmark
 from passerby.datasets.names import is_distractor, split_of
-from passerby.datasets.records import JUNK, Crop, Dataset
-from passerby.datasets.splitting import hold_out
+from passerby.datasets.records import Crop, Dataset, count_junk, without_junk
+from passerby.datasets.splitting import check_holdout, hold_out
 from passerby.datasets.table import read_table
 from passerby.datasets.tree import read_tree
 
@@ -31,8 +31,7 @@ def read_dataset(path: StrPath, holdout: float = HOLDOUT) -> Dataset:
     Example:
         >>> print(read_dataset("passerby-demo").summary())
     """
-    if not 0 <= holdout <= 1:
-        raise PasserbyError(f"holdout is {holdout}: give a fraction from 0 to 1.")
+    check_holdout(holdout)
     given = _read(Path(path))
     train, query = (
         [crop for crop in crops if not is_distractor(crop)] for crops in (given.train, given.query)
@@ -158,7 +157,7 @@ def _split_folders(root: Path) -> dict[str, Path]:
 
 def _from_splits(name: str, layout: str, splits: dict[str, list[Crop]]) -> Dataset:
     def crops(*names: str) -> list[Crop]:
-        return [c for split in names for c in splits.get(split, []) if c.person != JUNK]
+        return without_junk(crop for split in names for crop in splits.get(split, []))
 
     if "val" in splits and splits.keys() & {"gallery", "test"}:
         log.info(f"{name} has a test split, so its validation split is not used.")
@@ -169,5 +168,5 @@ def _from_splits(name: str, layout: str, splits: dict[str, list[Crop]]) -> Datas
         query=crops("query") or crops("test") or crops("val"),
         gallery=crops("gallery", "test") or crops("val"),
         multi_query=crops("multi_query"),
-        junk=sum(crop.person == JUNK for split in splits.values() for crop in split),
+        junk=count_junk(*splits.values()),
     )

@@ -1,5 +1,6 @@
 """What a reader returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -49,3 +50,11 @@ class Dataset:
 
 def count_people(crops: list[Crop]) -> int:
     return len({crop.person for crop in crops})
+
+
+def without_junk(crops: Iterable[Crop]) -> list[Crop]:
+    return [crop for crop in crops if crop.person != JUNK]
+
+
+def count_junk(*splits: Iterable[Crop]) -> int:
+    return sum(crop.person == JUNK for split in splits for crop in split)

@@ -5,11 +5,17 @@ import os
 from collections import Counter
 from dataclasses import replace
 
+from passerby.core.errors import PasserbyError
 from passerby.datasets.records import Crop, Dataset
 
 # Not the training seed: `evaluate` must find the same people that `train` left out.
 SPLIT_SEED = b"passerby-split-1"
 FEWEST_PEOPLE = 2  # on either side
+
+
+def check_holdout(fraction: float) -> None:
+    if not 0 <= fraction <= 1:
+        raise PasserbyError(f"holdout is {fraction}: give a fraction from 0 to 1.")
 
 
 def hold_out(dataset: Dataset, fraction: float) -> Dataset:

@@ -1,14 +1,14 @@
 """`passerby.adapt`, which the command line calls too."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from passerby.experiments.resuming import plan_run
+from passerby.experiments.resuming import joined_changes, plan_run
 from passerby.experiments.runs import Run
 
 # isort: split
@@ -83,7 +83,7 @@ def adapt(
     out, is_folder = Path(out), "://" not in str(source) and Path(source).is_dir()
     if not (is_folder or "://" in str(source) or Path(source).exists()):
         raise PasserbyError(f"{source} does not exist: give a gallery, or a folder of crops.")
-    changes = [*([settings] if isinstance(settings, str | Mapping) else settings), keywords]
+    changes = joined_changes(settings, keywords)
     with nullcontext() if is_folder else Gallery(source, model, create=False) as gallery:
         if gallery is not None and model is None:
             with gallery.transactions.reading() as stored:

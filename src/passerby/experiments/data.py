@@ -9,8 +9,8 @@ from typing import Any
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
 from passerby.datasets import Crop, Dataset, read_dataset
-from passerby.datasets.records import JUNK
-from passerby.datasets.splitting import hold_out
+from passerby.datasets.records import count_junk, without_junk
+from passerby.datasets.splitting import check_holdout, hold_out
 
 Data = StrPath | Iterable[StrPath] | Iterable[Sequence[Any]]
 
@@ -40,14 +40,12 @@ def read_data(data: Data, holdout: float, validate: bool) -> list[Dataset]:
 
 
 def _listed(crops: list[Crop], holdout: float) -> Dataset:
-    if not 0 <= holdout <= 1:
-        raise PasserbyError(f"holdout is {holdout}: give a fraction from 0 to 1.")
+    check_holdout(holdout)
     first: dict[Path, Crop] = {}
     for crop in crops:
         if first.setdefault(crop.path, crop) != crop:
             raise PasserbyError(f"{crop.path} is listed with two people or cameras: keep one.")
-    train = [crop for crop in first.values() if crop.person != JUNK]
-    junk = len(first) - len(train)
+    train, junk = without_junk(first.values()), count_junk(first.values())
     whole = Dataset(
         name="listed crops", layout="a list", train=train, query=[], gallery=[], junk=junk
     )

@@ -73,6 +73,11 @@ def read_begun(folder: Path) -> Begun | None:
     return Begun(parse_recipe(nest(stated)), inputs, msgspec.convert(command, Command))
 
 
+def joined_changes(settings: Changes, *more: Mapping[str, Any]) -> Changes:
+    """The argument `settings` of `train` or `adapt`, which may be one change, and then `more`."""
+    return [*([settings] if isinstance(settings, str | Mapping) else settings), *more]
+
+
 def plan_run(
     out: Path,
     recipe: Recipe,

@@ -20,7 +20,7 @@ from passerby.core.progress import log
 from passerby.core.registry import PLUGINS, registered_networks
 from passerby.datasets import HOLDOUT
 from passerby.experiments.data import Data, read_data, split_data
-from passerby.experiments.resuming import Plan, plan_run, run_settings
+from passerby.experiments.resuming import Plan, joined_changes, plan_run, run_settings
 from passerby.models import CONFIGS, ModelConfig
 from passerby.models.detector import DetectorConfig
 from passerby.models.own import OwnConfig
@@ -97,11 +97,7 @@ def train(
     teachers = [teachers] if isinstance(teachers, str | PathLike) else teachers
     own = {name: loss for name, loss in losses.items() if callable(loss)}
     weights = {f"losses.{name}": weight for name, weight in losses.items() if name not in own}
-    changes = [
-        *([settings] if isinstance(settings, str | Mapping) else settings),
-        keywords,
-        weights,
-    ]
+    changes = joined_changes(settings, keywords, weights)
     plan = plan_training(out, str(recipe), changes, model, teachers, network, [*own])
     module = network if isinstance(network, nn.Module) else None
     with run_folder(out, overwrite=overwrite):
