@@ -20,6 +20,7 @@ from torch import nn
 from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark, write_bytes
 from passerby.core.folders import RUN_LOCK
+from passerby.core.images import ImageLike
 from passerby.core.manifest import MANIFEST, Manifest, TrainingData, check_vacant, read_manifest
 from passerby.core.outputs import run_folder
 from passerby.core.progress import log
@@ -59,13 +60,19 @@ class Run:
     @cached_property
     def inputs(self) -> dict[str, Any]:
         """Known by their content, so that a run survives a move to another machine."""
-        contents = "".join(map(content_mark, self.paths)).encode()
-        digest = hashlib.sha256(contents + self.groups.tobytes()).hexdigest()
         return {
-            "data": f"{len(self.paths)} images #{digest[:12]}",
+            "data": self._data_mark(),
             "starting model": self.start and read_manifest(self.start).fingerprint,
             "teacher": [read_manifest(folder).fingerprint for folder in self.teachers],
         }
+
+    def _data_mark(self) -> str:
+        contents = "".join(map(content_mark, self.paths)).encode()
+        digest = hashlib.sha256(contents + self.groups.tobytes()).hexdigest()
+        return f"{len(self.paths)} images #{digest[:12]}"
+
+    def _crops(self) -> Sequence[ImageLike]:
+        return self.paths
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -138,7 +145,7 @@ class Run:
         pictures: Pictures = (
             decode_scenes(self.paths, folder)
             if isinstance(network, DetectorNet)
-            else decode_crops(self.paths, network.size, folder)
+            else decode_crops(self._crops(), network.size, folder)
         )
         if trainer.processes.leads:
             write_bytes(folder / "recipe.json", msgspec.json.format(msgspec.json.encode(recipe)))

@@ -3,10 +3,8 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
 
 from passerby.experiments.resuming import Plan, read_begun
 from passerby.experiments.runs import Run
@@ -17,14 +15,13 @@ import numpy as np
 from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark
 from passerby.core.folders import find_crops
+from passerby.core.images import Pixels
 from passerby.core.progress import log
 from passerby.datasets.names import parse_name
 from passerby.datasets.reading import training_pictures
 from passerby.gallery.examples import Examples, read_examples
 from passerby.gallery.gallery import Gallery
 from passerby.retrieval.clustering import Evidence
-from passerby.training.loop import MakeObjective, Trainer
-from passerby.training.pictures import Pictures
 
 FEWEST_CROPS = 50
 
@@ -68,18 +65,15 @@ class _GalleryRun(Run):
 
     examples: Examples
 
-    @cached_property
-    def inputs(self) -> dict[str, Any]:
+    def _data_mark(self) -> str:
         crops, evidence, last_id = self.examples
         digest = hashlib.sha256(evidence.cameras.tobytes())
         for crop in crops:
             digest.update(crop.tobytes())
-        data = f"{len(crops)} crops up to sighting {last_id} #{digest.hexdigest()[:12]}"
-        return Run(self.folder, self.recipe, [], self.groups, self.start).inputs | {"data": data}
+        return f"{len(crops)} crops up to sighting {last_id} #{digest.hexdigest()[:12]}"
 
-    def _fit(self, objective: MakeObjective) -> tuple[Trainer, Pictures]:
-        """A run decodes arrays as it does files."""
-        return Run._fit(replace(self, paths=cast("list[Path]", self.examples.crops)), objective)
+    def _crops(self) -> list[Pixels]:
+        return self.examples.crops
 
 
 def _check_enough(crops: int, source: object) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from passerby.core.errors import PasserbyError, UnreadableImageError
-from passerby.core.images import Pixels, Size, load_crop, open_picture
+from passerby.core.images import ImageLike, Pixels, Size, load_crop, open_picture
 from passerby.core.parallel import ordered_map, usable_cores
 from passerby.core.progress import log, track
 
@@ -16,13 +16,13 @@ Pictures = Pixels | Sequence[Pixels]  # crops of one size, or whole pictures of 
 LONGEST_SIDE = 1920  # of a whole picture
 
 
-def decode_crops(paths: Sequence[Path], size: Size, folder: Path) -> Pixels:
+def decode_crops(crops: Sequence[ImageLike], size: Size, folder: Path) -> Pixels:
     """N×H×W×3."""
-    return _decode_once(paths, lambda path: load_crop(path, size), folder)[0].reshape(-1, *size, 3)
+    return _decode_once(crops, lambda crop: load_crop(crop, size), folder)[0].reshape(-1, *size, 3)
 
 
 def decode_scenes(paths: Sequence[Path], folder: Path) -> list[Pixels]:
-    def load(path: Path) -> Pixels:
+    def load(path: ImageLike) -> Pixels:
         picture = open_picture(path)
         picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         return np.asarray(picture)
@@ -33,7 +33,7 @@ def decode_scenes(paths: Sequence[Path], folder: Path) -> list[Pixels]:
 
 
 def _decode_once(
-    paths: Sequence[Path], load: Callable[[Path], Pixels], folder: Path
+    images: Sequence[ImageLike], load: Callable[[ImageLike], Pixels], folder: Path
 ) -> tuple[Pixels, list[tuple[int, ...]]]:
     """All the values, mapped from a nameless file in `folder`, and each picture's shape.
 
@@ -43,15 +43,15 @@ def _decode_once(
     failures: list[UnreadableImageError] = []
     shapes = []
 
-    def decode(path: Path) -> Pixels:
+    def decode(image: ImageLike) -> Pixels:
         try:
-            return load(path)
+            return load(image)
         except UnreadableImageError as error:
             failures.append(error)
             return np.empty(0, np.uint8)
 
     with tempfile.TemporaryFile(dir=folder) as file:
-        for pixels in track(ordered_map(decode, paths, usable_cores()), "Decoding", len(paths)):
+        for pixels in track(ordered_map(decode, images, usable_cores()), "Decoding", len(images)):
             file.write(pixels.tobytes())
             shapes.append(pixels.shape)
         if failures:
