@@ -201,5 +201,17 @@ def test_too_little_to_learn_from_is_refused(cli, unlabelled, tmp_path):
             (tmp_path / "copies" / f"{index}.jpg").write_bytes(picture + bytes(trailer * index))
         assert message in cli.error("adapt", tmp_path / "copies", *options)
     Gallery(tmp_path / "empty.gallery").close()
-    assert "has 0" in cli.error("adapt", tmp_path / "empty.gallery", *options)
-    assert "does not exist" in cli.error("adapt", tmp_path / "nothing", *options)
+    for source, message in (("empty.gallery", "has 0"), ("nothing", "does not exist")):
+        with pytest.raises(PasserbyError, match=message):
+            passerby.adapt(tmp_path / source, tmp_path / "run", model=TINY_MODEL)
+
+
+def test_the_command_refuses_a_small_site_before_it_imports_pytorch(
+    cli, site, tmp_path, monkeypatch
+):
+    monkeypatch.delattr("passerby.experiments.adapting.adapt")
+    for person in range(3):
+        draw_crop(person).save(tmp_path / f"{person}.png")
+    site.add(tmp_path)
+    for source in (tmp_path, site.name):
+        assert "has 3" in cli.error("adapt", source, "--out", tmp_path / "run")

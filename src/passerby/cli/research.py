@@ -42,6 +42,10 @@ def adapt(
     yes
         Move the gallery to the adapted model without asking.
     """
+    from passerby.experiments.site_size import refuse_small_site
+
+    if not out.exists():  # a run that has begun or ended gives its own answer
+        refuse_small_site(source)
     from passerby.experiments import adapting
 
     def agrees(question: str) -> bool:

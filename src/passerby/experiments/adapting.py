@@ -25,7 +25,8 @@ from passerby.core.sampling import evenly
 from passerby.datasets import Dataset
 from passerby.evaluation.calibrating import store_calibration
 from passerby.experiments.exporting import CALIBRATION_CROPS
-from passerby.experiments.sites import FEWEST_CROPS, folder_run, gallery_run
+from passerby.experiments.site_size import FEWEST_CROPS, is_folder_site
+from passerby.experiments.sites import folder_run, gallery_run
 from passerby.experiments.training import Trained
 from passerby.gallery.gallery import Gallery
 from passerby.gallery.reindexing import THUMBNAILS_QUESTION
@@ -80,9 +81,7 @@ def adapt(
     Example:
         >>> adapted = adapt("site.gallery", "runs/site", minutes=10, move=True)
     """
-    out, is_folder = Path(out), "://" not in str(source) and Path(source).is_dir()
-    if not (is_folder or "://" in str(source) or Path(source).exists()):
-        raise PasserbyError(f"{source} does not exist: give a gallery, or a folder of crops.")
+    out, is_folder = Path(out), is_folder_site(str(source))
     changes = joined_changes(settings, keywords)
     with nullcontext() if is_folder else Gallery(source, model, create=False) as gallery:
         if gallery is not None and model is None:

@@ -12,18 +12,16 @@ from passerby.experiments.runs import Run
 # isort: split
 import numpy as np
 
-from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark
 from passerby.core.folders import find_crops
 from passerby.core.images import Pixels
 from passerby.core.progress import log
 from passerby.datasets.names import parse_name
 from passerby.datasets.reading import training_pictures
+from passerby.experiments.site_size import check_enough
 from passerby.gallery.examples import Examples, read_examples
 from passerby.gallery.gallery import Gallery
 from passerby.retrieval.clustering import Evidence
-
-FEWEST_CROPS = 50
 
 
 def folder_run(folder: Path, plan: Plan, out: Path) -> tuple[Run, Evidence]:
@@ -34,7 +32,7 @@ def folder_run(folder: Path, plan: Plan, out: Path) -> tuple[Run, Evidence]:
         paths = find_crops([folder])
     # Copies would be each other's only neighbours, and so form clusters of their own.
     paths = list({content_mark(path): path for path in paths}.values())
-    _check_enough(len(paths), folder)
+    check_enough(len(paths), folder)
     names, cameras = np.unique(_cameras(paths, by_folder=not is_split), return_inverse=True)
     log.info(f"{len(paths):,} crops from {len(names)} camera(s).")
     run = Run(out, plan.recipe, paths, cameras, plan.start, command=plan.command)
@@ -47,7 +45,7 @@ def gallery_run(gallery: Gallery, plan: Plan, out: Path) -> tuple[Run, Evidence]
     last_id = int(stated[1]) if stated else None
     examples = read_examples(gallery.transactions, plan.recipe.model.size, last_id)
     crops, evidence, _ = examples
-    _check_enough(len(crops), gallery.name)
+    check_enough(len(crops), gallery.name)
     log.info(
         f"{len(crops):,} crops from {len(np.unique(evidence.cameras))} camera(s), in "
         f"{len(np.unique(evidence.tracks)):,} sighting(s) or saved people. "
@@ -74,13 +72,6 @@ class _GalleryRun(Run):
 
     def _crops(self) -> list[Pixels]:
         return self.examples.crops
-
-
-def _check_enough(crops: int, source: object) -> None:
-    if crops < FEWEST_CROPS:
-        raise PasserbyError(
-            f"Adaptation needs at least {FEWEST_CROPS} different crops, and {source} has {crops}."
-        )
 
 
 def _cameras(paths: list[Path], by_folder: bool) -> list[str]:

@@ -40,6 +40,17 @@ def worth_adapting(transactions: Transactions) -> bool:
         return sum(map(_crops_of, store.entries(latest, settings.cutoff).values())) >= ENOUGH_CROPS
 
 
+def count_crops(transactions: Transactions, enough: int) -> int:
+    """The most crops that `read_examples` could give. Counting stops at `enough`."""
+    with transactions.reading() as settings:
+        ids = transactions.store.by_time(Scope(cutoff=settings.cutoff))
+    count = 0
+    for _, entry in read_entries(transactions, ids):
+        if (count := count + _crops_of(entry)) >= enough:
+            break
+    return count
+
+
 def read_examples(transactions: Transactions, size: Size, last_id: int | None = None) -> Examples:
     """From the sightings up to `last_id`, so that a run can resume while its gallery grows."""
     with transactions.reading() as settings:
