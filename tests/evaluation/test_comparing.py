@@ -8,7 +8,7 @@ from pytest import approx
 from passerby import Embedder, PasserbyError, evaluate
 from passerby.datasets import read_dataset
 from passerby.datasets.drawn import draw_crop
-from passerby.evaluation.tables import as_latex, as_markdown
+from passerby.evaluation.tables import as_latex, as_markdown, comparison
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,15 @@ def test_several_models_on_several_data_sets(cli, confusable, drawn, monkeypatch
     assert f"accurate & {' & '.join(figures)} \\\\\n" in latex
     assert r"R\&D\_site0 mAP" in latex
     assert "Choose one" in cli.error(*command, "--table", "latex", "--json")
+
+
+def test_a_table_shortens_absolute_paths_while_they_still_differ():
+    models = ["market", "/home/me/market", "/home/me/runs/a", "runs/b"]
+    data = ["/home/me/door/crops", "/home/me/hall/crops"]
+    results = [{"model": m, "data": d, "map": 0, "rank1": 0} for m in models for d in data]
+    header, *rows = comparison(results)
+    assert header[1::2] == ["door/crops mAP", "hall/crops mAP"]
+    assert [row[0] for row in rows] == ["market", "me/market", "a", "runs/b"]
 
 
 def test_names_stay_text_in_a_table():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 Cells = Sequence[Sequence[str]]  # the header first
@@ -17,10 +18,20 @@ def comparison(results: Sequence[dict[str, Any]]) -> Cells:
     rows: dict[str, list[str]] = {}
     for result in results:
         figures = (f"{100 * result[key]:.1f}" for key in ("map", "rank1"))
-        rows.setdefault(result["model"], [result["model"]]).extend(figures)
-    names = dict.fromkeys(result["data"] for result in results)
-    header = [f"{name} {score}" for name in names for score in ("mAP", "Rank-1")]
-    return [["model", *header], *rows.values()]
+        rows.setdefault(result["model"], []).extend(figures)
+    names = [*dict.fromkeys(result["data"] for result in results)]
+    header = [f"{_short(name, names)} {score}" for name in names for score in ("mAP", "Rank-1")]
+    return [["model", *header], *([_short(name, [*rows]), *row] for name, row in rows.items())]
+
+
+def _short(name: str, among: Sequence[str]) -> str:
+    """Of an absolute path, the shortest end that tells it from the other names."""
+    path = PurePath(name)
+    others = [PurePath(other).parts for other in among if other != name]
+    for count in range(1, len(path.parts) if path.is_absolute() else 0):
+        if all(other[-count:] != path.parts[-count:] for other in others):
+            return "/".join(path.parts[-count:])
+    return name
 
 
 def as_markdown(cells: Cells) -> str:
