@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from passerby.cli.asking import answer_to, ask
 from passerby.cli.options import Cameras, GalleryModel, GalleryName, Json, Overwrite, Since, Until
 from passerby.cli.output import print_json, print_table, printable
 from passerby.core.errors import PasserbyError
@@ -162,23 +163,11 @@ def _confirm(question: str) -> None:
 
 
 def _choose(possible: list[int]) -> set[int]:
-    answer = _answer("Type the ids of the possible matches to erase too, or nothing:")
+    answer = answer_to("Type the ids of the possible matches to erase too, or nothing:")
     words = set(answer.replace(",", " ").split())
     if unknown := words - {*map(str, possible), "n", "no"}:
         raise PasserbyError(f"Nothing was erased: {min(unknown)} is not a possible match's id.")
     return {number for number in possible if str(number) in words}
-
-
-def ask(question: str) -> bool:
-    return _answer(f"{question} [y/N]") in ("y", "yes")
-
-
-def _answer(question: str) -> str:
-    print(question, end=" ", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline()
-    if not sys.stdin.isatty():
-        print(file=sys.stderr)
-    return answer.strip().lower()
 
 
 def retain(gallery: GalleryName, period: str, /, *, yes: Yes = False, json: Json = False) -> None:

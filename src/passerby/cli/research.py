@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from passerby.cli.galleries import ask
+from passerby.cli.asking import ask
 from passerby.cli.options import Assignments, GalleryModel, Holdout, Json, Overwrite, Validate
 from passerby.cli.output import print_json, print_table, printable
 from passerby.core.progress import log

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from passerby.cli.galleries import PREVIEW_ROWS, ask, model_name, note_unknown_cameras, open_gallery
+from passerby.cli.asking import ask
+from passerby.cli.galleries import PREVIEW_ROWS, model_name, note_unknown_cameras, open_gallery
 from passerby.cli.options import GalleryName, Json, Model, Overwrite
 from passerby.cli.output import print_json, printable
 from passerby.core.errors import PasserbyError
