@@ -158,3 +158,30 @@ def test_the_commands_take_a_person(cli, site, crops):
     assert "Nobody" in cli.error("forget", site.name, "--person", "Ann", "--yes")
     assert cli.json("forget", site.name, "--person", NAME, "--yes")["sightings"] == [1, 2]
     assert cli.json("info", site.name)["people"] == []
+
+
+def test_a_person_is_saved_and_changed_from_the_command_line(cli, site, crops):
+    site.add(crops)
+    saved = cli.json("person", site.name, NAME, "--confirm", 1, 2, "--reject", 4, 5)
+    assert saved == {"id": 1, "name": NAME, "confirmed": [1, 2], "rejected": [4, 5]}
+    assert "new person" in cli.err
+    cli("person", site.name, NAME.upper(), "--confirm", 3, "--clear", 1, 5)
+    cli("person", site.name, NAME, "--rename", "Red coat")
+    assert marks(site) == {"Red coat": ([2, 3], [4])}
+    assert "confirmed  2 3" in cli("person", site.name, "red coat")
+    for words, message in (
+        (["Ann"], "Nobody"),
+        (["Ann", "--confirm", 1, "--clear", 2], "Nobody"),
+        (["Ann", "--confirm", 99], "no sighting 99"),
+        (["Red coat", "--confirm", 1, "--remove"], "one thing"),
+    ):
+        assert message in cli.error("person", site.name, *words)
+    cli("person", site.name, "Red coat", "--remove")
+    assert (marks(site), len(site), on_disk(site, "Red coat")) == ({}, 9, False)
+
+
+def test_several_ids_may_follow_one_option_and_a_name_may_follow_them(cli, site, crops):
+    site.add(crops)
+    results = cli.json("search", "--sighting", 3, 5, crops / "p1/0.png", "--in", site.name)
+    assert len(results) == 3
+    assert cli.json("forget", "--sighting", 3, 5, 6, site.name, "--yes")["sightings"] == [3, 5, 6]

@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from passerby.cli import app
+from passerby.cli.options import spread_ids
 from scripts.pages import ROOT, blocks, commands, tokens
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -47,7 +48,7 @@ def test_the_readme_links_to_every_page():
 def test_commands_and_extras_exist(page):
     for words in (words for block in blocks(page) for words in commands(block)):
         if words[0] == "passerby":
-            app.parse_args(words[1:], exit_on_error=False, print_error=False)
+            app.parse_args(spread_ids(words[1:]), exit_on_error=False, print_error=False)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = re.findall(r'pip install "\.\[([\w,]+)\]"', page.read_text("utf-8"))
     assert {name for some in extras for name in some.split(",")} <= {

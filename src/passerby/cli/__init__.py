@@ -24,6 +24,7 @@ from passerby.cli import (
     training,
     upkeep,
 )
+from passerby.cli.options import spread_ids
 from passerby.cli.output import NoteHandler, printable, write_utf8
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
@@ -42,6 +43,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     searching.compare,
     indexing.index,
     footage.serve,
+    reviewing.person,
     reviewing.report,
     reviewing.clip,
     footage.link,
@@ -73,25 +75,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.propagate = False
     warnings.filterwarnings("ignore", "Image size", module="PIL")  # our own limit refuses these
+    words = spread_ids(sys.argv[1:] if arguments is None else arguments)
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        app(words, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        return _fail(f"{' '.join(str(error).split())} See --help.", arguments, 2)
+        return _fail(f"{' '.join(str(error).split())} See --help.", words, 2)
     except PasserbyError as error:
-        return _fail(str(error), arguments)
+        return _fail(str(error), words)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
         name = error.filename2 or error.filename
-        return _fail(f"{name}: {error.strerror}." if name else f"{error}.", arguments)
+        return _fail(f"{name}: {error.strerror}." if name else f"{error}.", words)
     return 0
 
 
-def _fail(message: str, arguments: Sequence[str] | None, status: int = 1) -> int:
+def _fail(message: str, words: Sequence[str], status: int = 1) -> int:
     """A URL in the wrong place is quoted by errors that know nothing of its password."""
-    for word in sys.argv if arguments is None else arguments:
+    for word in words:
         for rest in re.findall(r":/*(.*@.*|(?<=//).*=.*)", word, re.S):
             for quoted in (rest, repr(rest)[1:-1], str(PurePath(rest))):
                 message = message.replace(quoted, "...")

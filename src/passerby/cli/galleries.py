@@ -72,7 +72,7 @@ def forget(
     Parameters
     ----------
     sighting
-        A sighting's id. Repeat for more.
+        One or more sightings' ids.
     person
         A saved person, for the sightings confirmed for them. Their name goes with the last one.
     source

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
+import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from passerby.core.errors import PasserbyError
+
+ID_OPTIONS = ("--sighting", "--confirm", "--reject", "--clear")
 
 Model = Annotated[
     str, Parameter(help="A model folder, or a bundled model: 'default', 'market' or 'accurate'.")
@@ -56,6 +60,19 @@ DetectorName = Annotated[
     Parameter(help="A trained detector's folder, or a transformers model by name or folder."),
 ]
 FrameNumber = Annotated[int | None, Parameter(help="The frame of a video, from 1.")]
+
+
+def spread_ids(words: Sequence[str]) -> list[str]:
+    """Read `--sighting 3 5` as `--sighting 3 --sighting 5`.
+
+    The parser's own way would also take a gallery's or a picture's name that follows the ids.
+    """
+    spread: list[str] = []
+    for word in words:
+        if spread[1:] and spread[-2] in ID_OPTIONS and re.fullmatch(r"[1-9][0-9]*", word):
+            spread.append(spread[-2])
+        spread.append(word)
+    return spread
 
 
 def check_one_format(csv: bool, json: bool) -> None:

@@ -1,4 +1,4 @@
-"""The commands that hand over what a review found."""
+"""The commands of a review: saving a person, and handing over what was found."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,12 +7,71 @@ from cyclopts import Parameter
 
 from passerby.cli.galleries import open_gallery
 from passerby.cli.options import DetectorName, GalleryModel, GalleryName, Json, Overwrite
-from passerby.cli.output import print_json, printable
+from passerby.cli.output import print_json, print_table, printable
 from passerby.core.errors import PasserbyError
 from passerby.core.progress import log
 
 NoBlur = Annotated[bool, Parameter(help="Leave other people as they are.")]
 CHECK_BLUR = "Blurring can miss someone: look through it before you hand it over."
+
+
+def person(
+    gallery: GalleryName,
+    name: str,
+    /,
+    *,
+    confirm: list[int] | None = None,
+    reject: list[int] | None = None,
+    clear: list[int] | None = None,
+    rename: str | None = None,
+    remove: bool = False,
+    json: Json = False,
+) -> None:
+    """Save a person or change their marks, and show the marks that they then have.
+
+    Parameters
+    ----------
+    name
+        Their name. With --confirm or --reject, a name that nobody has saves a new person.
+    confirm
+        The ids of sightings that show them.
+    reject
+        The ids of sightings that show someone else.
+    clear
+        The ids whose marks to take back. A person who is left with none is removed.
+    rename
+        Their new name.
+    remove
+        Erase their name and marks. Their sightings stay: `forget --person` erases those too.
+    """
+    from passerby.gallery.marking import UnknownPersonError
+
+    confirm, reject, clear = confirm or [], reject or [], clear or []
+    if sum([bool(confirm or reject or clear), rename is not None, remove]) > 1:
+        raise PasserbyError("Do one thing at a time: change marks, --rename or --remove.")
+    with open_gallery(gallery) as opened:
+        try:
+            saved = opened.person(name)
+        except UnknownPersonError:
+            if clear or not (confirm or reject):
+                raise
+            saved = opened.add_person(name, confirm, reject)
+            log.info(printable(f"Saved a new person, '{saved.name}'."))
+        else:
+            if remove:
+                saved = opened.mark(name, clear=saved.confirmed + saved.rejected)
+            elif rename is not None:
+                saved = opened.rename_person(name, rename)
+            elif confirm or reject or clear:
+                saved = opened.mark(name, confirm, reject, clear)
+    if not saved.confirmed and not saved.rejected:
+        log.info(printable(f"'{saved.name}' is removed. Their sightings stay."))
+    if json:
+        print_json(vars(saved))
+    else:
+        marks = {"confirmed": saved.confirmed, "rejected": saved.rejected}
+        rows = ([kind, " ".join(map(str, ids)) or "none"] for kind, ids in marks.items())
+        print_table([["name", saved.name], *rows])
 
 
 def report(
@@ -21,7 +80,7 @@ def report(
     *,
     out: Path,
     person: str | None = None,
-    sighting: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
+    sighting: list[int] | None = None,
     suggested: bool = False,
     no_blur: NoBlur = False,
     detector: DetectorName = None,

@@ -65,7 +65,7 @@ def search(
     top
         Matches for each query.
     sighting
-        Search a gallery with one of its own sightings, by id. Repeat for more.
+        Search a gallery with one or more of its own sightings, by id.
     person
         Search a gallery for more of a saved person, by name. Other queries count as theirs too.
     together
