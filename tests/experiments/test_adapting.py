@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import msgspec
@@ -209,7 +210,8 @@ def test_too_little_to_learn_from_is_refused(cli, unlabelled, tmp_path):
 def test_the_command_refuses_a_small_site_before_it_imports_pytorch(
     cli, site, tmp_path, monkeypatch
 ):
-    monkeypatch.delattr("passerby.experiments.adapting.adapt")
+    monkeypatch.delattr("passerby.experiments.adapting", raising=False)
+    monkeypatch.setitem(sys.modules, "passerby.experiments.adapting", None)
     for person in range(3):
         draw_crop(person).save(tmp_path / f"{person}.png")
     site.add(tmp_path)
