@@ -157,9 +157,9 @@ def test_the_accurate_model_by_name(drawn, cli, tmp_path, monkeypatch, runs):
         expected = opened.search(sighting=1)[0].threshold
     with Gallery(gallery) as opened:
         assert opened.search(sighting=1)[0].threshold == expected > 0
-    assert "use --model accurate" in cli.error("search", crop, "--in", gallery)
+    assert "leave --model out" in cli.error("search", crop, "--in", gallery, "--model", "market")
     assert "(accurate)" in cli("info", gallery)
-    cli("reindex", gallery)
+    cli("reindex", gallery, "--model", "default")
     assert (
         f"(accurate), and is {read_manifest(DEFAULT).fingerprint[:12]} ({DEFAULT.name})" in cli.err
     )
