@@ -8,6 +8,7 @@ import numpy as np
 
 from passerby.core.manifest import Manifest
 from passerby.core.quality import Flaw, doubt
+from passerby.retrieval.blas import one_blas_thread
 from passerby.retrieval.calibration import PairThresholds, pair_thresholds
 from passerby.retrieval.confidence import POSSIBLE, Seen, margins
 from passerby.retrieval.shortlist import SHORTLIST, rank
@@ -79,6 +80,7 @@ class Searchable(ABC):
         """For each, why it cannot be a confident match whatever its score."""
 
 
+@one_blas_thread()
 def search(
     among: Searchable,
     known: Knowledge,
