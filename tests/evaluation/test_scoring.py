@@ -3,9 +3,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from PIL import Image
 
 from passerby import evaluate
+from passerby.core.manifest import TrainingData
+from passerby.datasets import read_dataset
+from passerby.evaluation.scoring import unseen_by
 
 
 @pytest.mark.parametrize("copy", ["as it is", "renamed to another camera", "encoded again"])
@@ -39,3 +43,12 @@ def test_evaluate_takes_tensors_as_a_training_loop_has_them(given):
     queries, gallery = torch.tensor([[1.0, 0]]), torch.tensor([[0.5, 0.5], [1, 0.125], [0, 1]])
     ids = {"query_ids": torch.tensor([7]), "gallery_ids": list(torch.tensor([7, 8, 9]))}
     assert evaluate(given(queries), given(gallery), **ids).map == 0.5
+
+
+def test_people_may_not_be_held_out_from_an_adapted_model(drawn, embedder, caplog):
+    dataset = read_dataset(drawn / "bounding_box_train")
+    unseen_by(embedder.manifest, dataset)
+    assert "adapted" not in caplog.text
+    site = TrainingData(name="site (unlabelled)", terms="", people=9, images=99)
+    unseen_by(replace(embedder.manifest, training_data=[site]), dataset)
+    assert "not held out" in caplog.text

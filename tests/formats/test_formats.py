@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from passerby import Embedder, Gallery
+from passerby.core.errors import PasserbyError
 from passerby.core.images import load_crop
 from passerby.datasets.drawn import draw_crop
 from passerby.export.graph import FromPixels
@@ -73,7 +74,14 @@ def test_a_gallery_in_format_2_opens_whole(stored, tmp_path):
         assert gallery.add(Path(__file__).with_name("2") / "erased.png").erased == 1
 
 
-def test_a_gallery_of_the_released_default_opens_with_it(tmp_path):
+def test_a_gallery_of_the_released_default_opens_with_it(tmp_path, cli, embedder):
     Gallery(tmp_path / "site.gallery", "market").close()
     with Gallery(tmp_path / "site.gallery") as gallery:
         assert gallery.embedder.manifest.fingerprint.startswith("76fb01ee2e7f")
+        with pytest.raises(PasserbyError, match="embed with the gallery's model"):
+            gallery.search(vectors=embedder.embed(draw_crop(1)))
+    assert "(market)" in cli("info", tmp_path / "site.gallery")
+    assert "passerby reindex" in cli.err
+    cli("reindex", tmp_path / "site.gallery")
+    assert "(default)" in cli("info", tmp_path / "site.gallery")
+    assert "passerby reindex" not in cli.err

@@ -123,3 +123,12 @@ def test_vectors_names_a_sighting_that_is_missing(site):
     assert site.vectors([]).shape == (0, site.embedder.dimensions)
     with pytest.raises(PasserbyError, match="no sighting 4"):
         site.vectors(4)
+
+
+def test_a_crops_camera_comes_from_a_folder_that_names_one(site, tmp_path):
+    folders = ["cam1", "Camera 2/alice", "alice", "a test of the new camera", "cam3/a/b"]
+    for person, folder in enumerate(folders):
+        (tmp_path / folder).mkdir(parents=True)
+        draw_crop(person).save(tmp_path / folder / "1.png")
+    site.add(tmp_path)
+    assert site.cameras() == {"cam1": 1, "Camera 2": 1, None: 3}

@@ -51,5 +51,5 @@ def test_another_model_in_that_folder_is_never_used(project, crops, replaced):
     shutil.copy(DEFAULT / replaced, project / "runs/site")
     with Gallery(project / "site.gallery") as gallery:
         assert (gallery.model_folder is None) == (replaced != GRAPH)
-        with pytest.raises(PasserbyError, match=r"another model|not the file"):
+        with pytest.raises(PasserbyError, match=r"no longer there|not the file"):
             gallery.search(crops / "p1/0.png")

@@ -44,7 +44,7 @@ WIDTHS = {
     "msmg-small": 256,
     "mhdnet-small": 256,
     "quick": 256,
-    "cross-domain": 256,
+    "cross-domain": 240,
     "bot": 2048,
     "osnet": 512,
 }

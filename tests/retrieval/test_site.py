@@ -143,7 +143,7 @@ def track(start, end, left=0):
     ],
 )
 def test_a_doubtful_pair_joins_only_if_one_track_resumes_the_other(second, joined):
-    site = unseen_site(people=200, cameras=1, shots=1, pose=0)
+    site = unseen_site(people=200, cameras=1, shots=1, pose=0, dimensions=256)
     mean, known = site.vectors.mean(axis=0), learned(site)[1]
     first, other = site.vectors[:2] - mean
     vectors = unit_vectors([mean + first, mean + 0.32 * first + 0.95 * other])

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from passerby.core.manifest import DEFAULT, read_manifest
 from passerby.retrieval.similarity import unit_vectors
 
-DIMENSIONS = 256
+DIMENSIONS = read_manifest(DEFAULT).dimensions
 
 
 class Sightings(NamedTuple):

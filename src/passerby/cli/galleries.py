@@ -11,7 +11,7 @@ from passerby.cli.asking import answer_to, ask
 from passerby.cli.options import Cameras, GalleryModel, GalleryName, Json, Overwrite, Since, Until
 from passerby.cli.output import print_json, print_table, printable
 from passerby.core.errors import PasserbyError
-from passerby.core.manifest import BUNDLED
+from passerby.core.manifest import BUNDLED, MARKET
 from passerby.core.progress import log
 
 if TYPE_CHECKING:
@@ -217,6 +217,9 @@ def info(
         fingerprint, people = opened.fingerprint, opened.people()
         model, folder = model_name(opened), opened.model_folder
         worth_adapting = suggest_adapting(opened)
+        if folder == MARKET:
+            command = printable(f"passerby reindex {shlex.quote(opened.name)}")
+            log.info(f"The default model does better on most cameras. To move to it: `{command}`.")
     rows = [
         [event.time.isoformat(timespec="seconds"), event.action, event.sightings]
         for event in events

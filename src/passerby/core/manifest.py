@@ -21,9 +21,10 @@ GRAPH_FILES = {"onnx": (GRAPH,), "ir": ("model.xml", "model.bin")}
 IR_JOINT = b"\0"
 IMPORTED = "imported"  # the family of a model that came as a graph, with no network behind it
 OWN = "own"  # the family of a user's own module
+UNLABELLED = " (unlabelled)"  # ends the name of the data that a model was adapted on
 BUNDLED = Path(__file__).parents[1] / "bundled"
+DEFAULT = BUNDLED / "default"
 MARKET = BUNDLED / "market"
-DEFAULT = MARKET
 ACCURATE = BUNDLED / "accurate"  # a graph without weights, to keep the package small
 # A gallery opens with the model that made it, so every released model stays.
 BUNDLED_MODELS = {folder.name: folder for folder in (DEFAULT, MARKET, ACCURATE)}

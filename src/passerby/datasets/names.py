@@ -43,6 +43,15 @@ def parse_name(path: Path) -> Crop | None:
     return Crop(path, person, str(int(match["camera"])))
 
 
+def camera_of(path: Path) -> str | None:
+    """A crop's camera: in its name, or else a folder such as `cam1` just above it."""
+    if named := parse_name(path):
+        return named.camera
+    # A longer name, such as "test of the new camera", only mentions one.
+    short = (n for n in path.parent.parts[:-3:-1] if len(n) <= 30 and _words(n).count(" ") < 3)
+    return next((name for name in short if is_camera(name) and name.isprintable()), None)
+
+
 def is_distractor(crop: Crop) -> bool:
     """Market-1501 and MARS give id 0000 to all unrelated people. Elsewhere, 0 is a person."""
     if crop.person.strip("0"):

@@ -9,7 +9,7 @@ import numpy as np
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import content_mark
-from passerby.core.manifest import Manifest
+from passerby.core.manifest import UNLABELLED, Manifest
 from passerby.core.progress import log
 from passerby.datasets import Crop, Dataset
 from passerby.datasets.names import parse_name
@@ -97,6 +97,11 @@ def _views(dataset: Dataset) -> list[list[Crop]]:
 def unseen_by(manifest: Manifest, dataset: Dataset) -> Dataset:
     """Without the test people that the model trained on, as another --holdout would bring in."""
     marks = {mark for data in manifest.training_data for mark in data.marks}
+    if dataset.held_out and any(data.name.endswith(UNLABELLED) for data in manifest.training_data):
+        log.warning(
+            "This model was adapted without labels. If these people were in that footage, they are "
+            "not held out from it, and people who come later will score lower."
+        )
     if not marks or not dataset.held_out:
         return dataset
     seen = {crop.person for crop in dataset.gallery if content_mark(crop.path) in marks}

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from passerby.core.errors import PasserbyError
 from passerby.core.files import StrPath
-from passerby.core.manifest import TrainingData, read_manifest, read_weights
+from passerby.core.manifest import UNLABELLED, TrainingData, read_manifest, read_weights
 from passerby.core.outputs import run_folder
 from passerby.core.progress import log
 from passerby.core.sampling import evenly
@@ -158,7 +158,7 @@ def _conclude(
     before, after = objective.clarities[[0, objective.chosen]].tolist()
     log.info(f"Clarity on held-out crops went from {before:.2f} to {after:.2f}.")
     data = TrainingData(
-        name=f"{name} (unlabelled)",
+        name=name + UNLABELLED,
         terms=Dataset.terms,
         people=int(people.max()) + 1,
         images=len(crops),

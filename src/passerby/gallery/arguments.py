@@ -132,6 +132,6 @@ def checked_length(embedder: Embedder, vectors: Floats) -> Floats:
     if vectors.shape[1] != embedder.dimensions:
         raise PasserbyError(
             f"These vectors have {vectors.shape[1]} values, and the model's have "
-            f"{embedder.dimensions}: embed with the gallery's model."
+            f"{embedder.dimensions}: embed with the gallery's model, `gallery.embedder`."
         )
     return vectors

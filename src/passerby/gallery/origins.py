@@ -9,7 +9,7 @@ from PIL import Image
 
 from passerby.core.images import exif_time
 from passerby.core.times import as_datetime
-from passerby.datasets.names import parse_name
+from passerby.datasets.names import camera_of
 from passerby.gallery.records import Options
 from passerby.gallery.stored import Stamp
 
@@ -33,8 +33,7 @@ class Origin(NamedTuple):
 
 
 def picture_origin(path: str, stamp: Stamp | None, picture: Image.Image) -> Origin:
-    named = parse_name(Path(path))
-    camera = named.camera if named else None
+    camera = camera_of(Path(path))
     if taken := exif_time(picture):
         return Origin(camera, taken, "its EXIF time")
     if stamp:

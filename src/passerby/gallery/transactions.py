@@ -92,10 +92,14 @@ class Transactions:
         if settings.fingerprint != fingerprint:
             folder, stored = self.embedder.folder, settings.fingerprint
             model = folder.name if folder.parent == BUNDLED else shlex.quote(str(folder))
-            was = "".join(f", which was in {path}," for path in settings.model_paths[:1])
-            advice = (
-                "leave --model out" if find_model(self.store) else f"give that one{was} as --model"
-            )
+            found = find_model(self.store)
+            if settings.model_paths and not found:
+                raise PasserbyError(
+                    f"{self.store.name} was made with the model in {settings.model_paths[0]}, "
+                    "which is no longer there: give its new folder once as --model. If it is lost, "
+                    f"run `passerby reindex {shlex.quote(self.store.name)} --model {model}`."
+                )
+            advice = "leave --model out" if found else "give that one as --model"
             raise PasserbyError(
                 f"{self.store.name} holds another model's vectors ({stored[:12]}, "
                 f"not {fingerprint[:12]}): {advice}, or embed its sources again "

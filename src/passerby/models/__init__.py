@@ -61,7 +61,10 @@ CONFIGS: dict[str, ModelConfig] = {
     "osnet": OsNetConfig(backbone="osnet", size=(256, 128)),
     "detector": DetectorConfig(backbone="mobilenetv4_conv_small.e2400_r224_in1k", size=(288, 288)),
 }
-CONFIGS["cross-domain"] = msgspec.structs.replace(CONFIGS["quick"], last_stride=2, centring=True)
+# Not 256 values, so that its vectors are refused where those of the model `market` are stored.
+CONFIGS["cross-domain"] = msgspec.structs.replace(
+    CONFIGS["quick"], last_stride=2, centring=True, dimensions=240
+)
 
 
 def build(

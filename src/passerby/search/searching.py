@@ -13,7 +13,7 @@ from passerby.core.images import ImageLike
 from passerby.core.progress import log
 from passerby.core.quality import Flaw, flaw_of, shared_flaw
 from passerby.core.times import as_datetime
-from passerby.datasets.names import is_distractor, parse_name
+from passerby.datasets.names import camera_of, is_distractor, parse_name
 from passerby.datasets.records import JUNK
 from passerby.gallery.records import Match
 from passerby.retrieval.in_memory import InMemory
@@ -95,7 +95,7 @@ def search_folder(
     query_camera: str | None = None,
 ) -> list[Result]:
     paths, vectors = embed_readable(embedder, paths)
-    cameras = [named.camera if (named := parse_name(path)) else None for path in paths]
+    cameras = [*map(camera_of, paths)]
     among = InMemory(vectors, cameras, cache(lambda row: flaw_of(paths[row])))
     known = among.learn(embedder.manifest)
 
