@@ -32,7 +32,7 @@ DOUBTFUL = 1.5  # the log odds at which a doubtful box continues a track
 DOUBTFUL_SECONDS = 10.0  # and for how long
 TOSS_UP = 0.5  # with a smaller lead, a track ends: to split one is better than to mix two people
 # Likeness is 0 for this camera's strangers and 1 for the same picture.
-NEUTRAL_LIKENESS, ODDS_PER_LIKENESS = 0.55, 10.0
+NEUTRAL_LIKENESS, ODDS_PER_LIKENESS = 0.5, 10.0
 APPEARANCE_KEPT = 0.7
 USUAL_STRANGERS, STRANGERS_WEIGHT, STRANGERS_KEPT = 0.3, 3, 2000  # a cosine, and pairs
 
