@@ -159,3 +159,5 @@ def test_a_threshold_from_the_training_site_is_made_stricter(embedder):
         for changed in (msgspec.structs.replace(calibration, data=name) for name in measured_on)
     )
     assert trained.same > own.same == calibration.threshold > own.different
+    one_site = msgspec.structs.replace(manifest, training_data=manifest.training_data[:1])
+    assert pair_thresholds(one_site).same > trained.same

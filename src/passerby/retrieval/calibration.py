@@ -12,8 +12,9 @@ BINS = 4000  # across similarities from -1 to 1
 FEWEST_FALSE_MATCHES = 10  # a rate that rests on fewer is noise
 CURVE_RATES = [10 ** (-half / 2) for half in range(1, 19)]
 # At WARD and PKU-Reid, strangers pass a threshold from a model's own training site up to this many
-# times as often. About 1 true pair in 20 there scores less than that site's strangers do at 0.1.
-UNSEEN_SITE, DIFFERENT_RATE = 30, 0.1
+# times as often, if it trained on one site and if on several.
+AFTER_ONE_SITE, AFTER_SEVERAL = 30, 3
+DIFFERENT_RATE = 0.1  # up to 1 true pair in 20 there scores less than strangers do at this rate
 TAIL_POINTS = 5  # two decades of the curve
 MOST_PICTURES = 20_000  # pairs grow with the square; this many give 200 million
 
@@ -86,7 +87,8 @@ def pair_thresholds(manifest: Manifest) -> PairThresholds | None:
         return None
     same = calibration.threshold
     if any(data.name == calibration.data for data in manifest.training_data):
-        same = max(same, score_at(calibration, calibration.false_match_rate / UNSEEN_SITE))
+        rise = AFTER_ONE_SITE if len(manifest.training_data) == 1 else AFTER_SEVERAL
+        same = max(same, score_at(calibration, calibration.false_match_rate / rise))
     return PairThresholds(same, min(same, score_at(calibration, DIFFERENT_RATE)))
 
 
