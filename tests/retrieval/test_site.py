@@ -110,14 +110,25 @@ def test_linking_finds_the_people_across_cameras():
     assert len(set(zip(groups, site.people, strict=True))) == len(set(groups)) == 40
 
 
-def test_vectors_from_cameras_that_the_model_knows_are_left_almost_alone():
-    site = unseen_site(pose=3)
+def test_a_camera_that_has_seen_one_person_does_not_hide_them():
+    site = unseen_site(shots=10, pose=0)
+    alone = (site.people == 0) & (site.cameras == "0")
+    site.cameras[np.flatnonzero(alone)[1:]] = "2"  # a third camera, which is just like the first
+    ranked = learned(site)[1].site.ranking(site.vectors)
+    first, second = (ranked[(site.people == n) & (site.cameras == "1")] for n in (0, 1))
+    own = ranked[(site.people == 1) & (site.cameras == "0")]
+    assert (ranked[alone] @ first.T).mean() > (own @ second.T).mean() / 2
+
+
+@pytest.mark.parametrize(("pose", "changed"), [(3, False), (1, True)])
+def test_vectors_from_cameras_that_the_model_knows_change_only_by_sure_matches(pose, changed):
+    site = unseen_site(pose=pose)
     home = site._replace(vectors=site.vectors.copy())
     for camera in "01":
         own = site.cameras == camera
         home.vectors[own] = unit_vectors(site.vectors[own] - site.vectors[own].mean(axis=0))
     ranked = learned(home)[1].site.ranking(home.vectors)
-    assert np.abs(ranked @ ranked.T - home.vectors @ home.vectors.T).max() < 0.02
+    assert (np.abs(ranked @ ranked.T - home.vectors @ home.vectors.T).max() > 0.02) == changed
 
 
 def test_a_crowd_raises_the_levels_also_beyond_the_sample(monkeypatch):

@@ -39,6 +39,8 @@ SPREAD_SAMPLE = 300
 # Where a model is at home, strangers' raw scores centre on 0, and its vectors are best left alone.
 # The ranking is corrected less as their middle falls below this. At WARD and PKU-Reid it is double.
 FOREIGN = 0.1
+# Unless the matches across cameras are this strong on average, as with few people or after `adapt`.
+UNSURE, SURE = 0.48, 0.6
 # The more strangers there are, the higher the best of them scores. At WARD and PKU-Reid it rises by
 # this many deviations for each tenfold, and the other levels were set with about this many groups.
 CROWD_RISE, USUAL_CROWD = 1.5, 150
@@ -105,7 +107,8 @@ def learn_site(
     vectors: Floats, cameras: Sequence[Camera], calibration: Calibration | None, share: float = 1
 ) -> Site | None:
     """Learn from this `share` of a gallery's sightings. None if it shows too few people."""
-    if not _enough_people(vectors, calibration.threshold if calibration else UNCALIBRATED):
+    threshold = calibration.threshold if calibration else UNCALIBRATED
+    if not _enough_people(vectors, threshold):
         return None
     numbers = _numbered(cameras)
     camera = np.array([numbers[name] for name in cameras])
@@ -115,6 +118,8 @@ def learn_site(
     mean = weights @ vectors / total
     means = np.stack([weights[own] @ vectors[own] for own in rows]) / sizes[:, None]
     offsets = (means - mean) * (sizes / (sizes + PRIOR))[:, None]
+    # The mean of a few people is mostly them, and taking it out would hide them from a search.
+    offsets[[not _enough_people(vectors[own], threshold) for own in rows]] = 0
     centred = vectors - mean - offsets[camera]
     within = _covariance(centred, weights)
     between = CAMERA_WEIGHT * _covariance(offsets, sizes) / _mean_variance(within)
@@ -128,10 +133,11 @@ def learn_site(
     judged = judging(vectors)
     middle, spread = _strangers(judged, camera, weights)
     groups = [average_linkage(judged[own], middle + SAME_PERSON * spread) for own in rows]
-    # A little of the whole spread stays, for a gallery in which nobody is seen twice.
-    varying = _variation(centred, judged, rows, groups, weights) + within / np.float32(50)
+    varying, strength = _variation(centred, judged, rows, groups, weights)
+    varying += within / np.float32(50)  # for a gallery in which nobody is seen twice
     shift = max(_strangers(vectors, camera, weights)[0], FOREIGN / 10)
-    ranking = shrinking(varying, LEARNED_FLOOR + (FOREIGN / shift) ** 4)
+    doubt = float(np.interp(strength, (UNSURE, SURE), (1, 0)))
+    ranking = shrinking(varying, LEARNED_FLOOR + doubt * (FOREIGN / shift) ** (4 * doubt))
     crowd = max(_crowd(groups, share) / USUAL_CROWD, 1)
     crowding = float(CROWD_RISE * spread * np.log10(crowd))
     # Where a person has several pictures, the best "strangers" are often the match's own unusual
@@ -200,8 +206,11 @@ def _crowd(grouped: list[Indices], share: float) -> float:
 
 def _variation(
     centred: Floats, judged: Floats, rows: list[Indices], grouped: list[Indices], weights: Floats
-) -> Floats:
-    """The covariance of one person's vectors: within a camera's groups, and between paired ones."""
+) -> tuple[Floats, float]:
+    """The covariance of one person's vectors, and the mean strength of the pairs that it is from.
+
+    It is measured within a camera's groups, and between the paired groups of two cameras.
+    """
     residuals, means, guides = centred.copy(), [], []
     for own, groups in zip(rows, grouped, strict=True):
         means.append(group_means(centred[own], groups))
@@ -216,7 +225,7 @@ def _variation(
     variation = WITHIN_CAMERA * _covariance(residuals, weights)
     if steps := [step for _, step in pairs[: round(PAIRS_KEPT * len(pairs))]]:
         variation += _covariance(np.stack(steps), np.ones(len(steps), np.float32)) / 2
-    return variation
+    return variation, sum(strength for strength, _ in pairs) / max(len(pairs), 1)
 
 
 def _covariance(centred: Floats, weights: Floats) -> Floats:
