@@ -62,9 +62,10 @@ def test_strangers_in_spoilt_crops_are_not_confident(tmp_path, cli, spoil):
     for person in range(4):
         spoil(draw_crop(person)).save(tmp_path / f"crops/{person}.png")
     query = tmp_path / "crops/0.png"
-    cli("index", tmp_path / "g", tmp_path / "crops")
+    fooled = "--model", "market"  # to which all such strangers look alike
+    cli("index", tmp_path / "g", tmp_path / "crops", *fooled)
     for where in (tmp_path / "crops", tmp_path / "g"):
-        [result] = cli.json("search", query, "--in", where)
+        [result] = cli.json("search", query, "--in", where, *fooled)
         assert result["matches"][:2][-1]["score"] > result["matches"][0]["threshold"]
         assert not any(match["confident"] for match in result["matches"])
         assert f", as the query is {flaw_of(query)}" in cli("search", query, "--in", where)

@@ -51,7 +51,9 @@ def test_the_querys_camera_can_be_named(site):
         [m.threshold for m in site.search(vectors=seen.vectors[0], query_camera=camera)]
         for camera in (None, "0", "1")
     )
-    assert guessed == right != wrong
+    assert right != wrong
+    more = np.subtract(guessed, right)  # the right camera is guessed, and a guess needs more
+    assert more.min() > 0.01 and np.ptp(more) < 0.001
 
 
 def test_what_is_learned_follows_additions_erasures_and_corrections(gallery, location):

@@ -6,6 +6,7 @@ import pytest
 from sites import unseen_site
 
 from passerby import evaluate
+from passerby.retrieval import people as linking
 from passerby.retrieval import site as learning
 from passerby.retrieval.calibration import pair_thresholds
 from passerby.retrieval.in_memory import InMemory
@@ -60,7 +61,7 @@ def test_a_busy_camera_does_not_crowd_the_others_out_of_the_sample():
 
 @pytest.mark.parametrize("camera", ["0", None])
 def test_those_present_are_confident_and_those_absent_are_not(camera):
-    site = unseen_site()
+    site = unseen_site(pose=0.3)
     gallery = site.at((site.cameras == "1") & (site.people < 20) | (site.people >= 30))
     among, known = learned(gallery)
     for row in np.flatnonzero((site.cameras == "0") & (site.people < 30))[::3]:
@@ -100,7 +101,7 @@ def test_one_odd_view_blocks_a_match_only_where_people_are_seen_once(shots, odd,
 def test_the_count_of_confident_matches_goes_past_the_shortlist():
     site = unseen_site(cameras=1)
     site = site.at(np.r_[np.arange(len(site.people)), np.zeros(900, int)])
-    found = search(*learned(site), Person(site.vectors[0]), 1, also="confident")
+    found = search(*learned(site), Person(site.vectors[0], "0"), 1, also="confident")
     assert sum(match.confident for match in found.values()) == 903
 
 
@@ -172,3 +173,22 @@ def test_a_threshold_from_the_training_site_is_made_stricter(embedder):
     assert trained.same > own.same == calibration.threshold > own.different
     one_site = msgspec.structs.replace(manifest, training_data=manifest.training_data[:1])
     assert pair_thresholds(one_site).same > trained.same
+
+
+@pytest.mark.parametrize(("camera", "joined"), [("1", True), ("0", False)])
+def test_a_link_within_a_camera_needs_more_than_one_across(monkeypatch, camera, joined):
+    """Only one pair is judged a match, and it passes by one deviation."""
+    site = unseen_site(shots=1, pose=0)
+    site = site.at((site.people % 2 == site.cameras.astype(int)) | (site.people < 2))
+    known, pair = learned(site)[1], [0, 2 + int(camera)]
+    site.vectors[pair[1]] = unit_vectors([site.vectors[pair[1]] + site.vectors[0] / 2])[0]
+    wanted = known.site.judging(site.vectors[pair]).sum(axis=0)
+
+    def margins(found, query, candidates, rivals):
+        ours = np.abs(query.vectors + candidates.vectors - wanted).max(axis=1) < 1e-4
+        return np.where(ours, found.spread, -1)
+
+    monkeypatch.setattr(linking, "margins", margins)
+    monkeypatch.setattr(linking, "BEYOND_DOUBT", (99, 99))
+    groups = link_people(known, site.vectors, site.cameras, [None] * len(site.people))
+    assert (groups[pair[0]] == groups[pair[1]]) == joined

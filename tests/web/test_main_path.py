@@ -146,7 +146,7 @@ def test_a_box_is_drawn_in_an_enlarged_picture(page, files):
     )
     assert shown["width"] > 1.3 * usual["width"]
     scale = shown["width"] / footage.SIZE[0]
-    page.mouse.move(shown["x"] + scale * (left + width / 4), shown["y"] + scale * (top + 5))
+    page.mouse.move(shown["x"] + scale * (left + 2), shown["y"] + scale * (top + 5))
     page.mouse.down()
     page.mouse.move(shown["x"] + scale * (left + width), shown["y"] + scale * (top + height))
     page.mouse.up()

@@ -10,7 +10,7 @@ from passerby.core.manifest import Manifest
 from passerby.core.quality import Flaw, doubt
 from passerby.retrieval.blas import one_blas_thread
 from passerby.retrieval.calibration import PairThresholds, pair_thresholds
-from passerby.retrieval.confidence import POSSIBLE, Seen, margins
+from passerby.retrieval.confidence import POSSIBLE, UNKNOWN_CAMERA, Seen, margins
 from passerby.retrieval.shortlist import SHORTLIST, rank
 from passerby.retrieval.similarity import Floats, Indices, best
 from passerby.retrieval.site import Camera, Site, learn_site
@@ -129,6 +129,10 @@ class _Shortlist:
             self.likeness -= self._penalty
         # How far a possible match may fall short of its threshold.
         self.slack = POSSIBLE * site.spread if site else pair.same - pair.different if pair else 0
+        self._surcharge = 0.0
+        if site and person.camera not in site.numbers:
+            self._surcharge = UNKNOWN_CAMERA * site.spread
+        self.slack += self._surcharge  # so that no fewer are possible
 
     def top(self, count: int, rerank: bool, expand: int) -> Indices:
         return rank(self._query, self._ranked, self.likeness, count, rerank, expand)
@@ -146,7 +150,7 @@ class _Shortlist:
         query, candidates, rivals = map(
             seen.at, np.split(np.arange(len(vectors)), [1, 1 + len(rows)])
         )
-        return margins(site, query, candidates, rivals) - self._penalty[rows]
+        return margins(site, query, candidates, rivals) - self._penalty[rows] - self._surcharge
 
     def judge(self, rows: Indices) -> dict[int, Judgement]:
         ids, flaw = self._ids[rows].tolist(), self._person.flaw

@@ -19,6 +19,7 @@ BEYOND_DOUBT = 6.0, 8.0  # one camera's sightings join unjudged; people in one f
 RESUMED = 3.5  # for a track that begins where another was lost, as few others could have
 WORTH_JUDGING = 2.0
 GROUP_ALLOWANCE = 1.0  # the most that large groups may fall short, as their means are steadier
+WITHIN_CAMERA = 3.0  # more, as strangers there also share light and background
 
 CANDIDATES, RIVALS = 4, 20  # of each group's nearest, in each round
 LONGEST_GAP = 5.0  # seconds that a track may have been lost for
@@ -120,6 +121,7 @@ def _confident(
         if len(near):
             margin = margins(site, means.at([row]), means.at(near), means.at(rivals))
             margin += GROUP_ALLOWANCE * site.spread * (1 - (sizes[row] * sizes[near]) ** -0.5)
+            margin -= WITHIN_CAMERA * site.spread * (not across)
             found += [
                 (m, first[row], b) for m, b in zip(margin, first[near], strict=True) if m >= 0
             ]

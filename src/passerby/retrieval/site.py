@@ -42,8 +42,8 @@ FOREIGN = 0.1
 # Unless the matches across cameras are this strong on average, as with few people or after `adapt`.
 UNSURE, SURE = 0.48, 0.6
 # The more strangers there are, the higher the best of them scores. At WARD and PKU-Reid it rises by
-# this many deviations for each tenfold, and the other levels were set with about this many groups.
-CROWD_RISE, USUAL_CROWD = 1.5, 150
+# this many deviations for each tenfold, and the other levels were set with up to this many groups.
+CROWD_RISE, USUAL_CROWD = 2.3, 125
 
 Camera = str | None
 

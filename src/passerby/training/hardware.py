@@ -79,7 +79,7 @@ class Hardware:
     def place(self, module: nn.Module) -> None:
         module.to(self.device)
         if self.any_layout:
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
         if self.device.type == "cpu":
             _keep_freed_memory()
             for layer in module.modules():
