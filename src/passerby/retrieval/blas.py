@@ -14,7 +14,7 @@ _controller = cache(ThreadpoolController)
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """After a product, OpenBLAS's threads spin for more work, on cores that a scan needs."""
+    """After a product, OpenBLAS's threads spin for more work, on cores that other work needs."""
     global _users
     with _lock:
         if not _users:

@@ -34,36 +34,42 @@ class Seen(NamedTuple):
         return Seen(self.vectors[rows], self.cameras[rows])
 
 
+def least_needed(site: Site) -> float:
+    """No confident match scores less, so most candidates need not be judged."""
+    return site.middle + ABOVE_STRANGERS * site.spread + site.crowding
+
+
 def margins(site: Site, query: Seen, candidates: Seen, rivals: Seen | None = None) -> Floats:
     """How far each candidate's score lies above what a confident match with one query needs.
 
     `rivals` are the query's near neighbours, for a gallery that is larger than the site's sample.
     """
-    others, cameras, weights = site.vectors, site.cameras, site.weights
-    parts = [others] if rivals is None else [others, rivals.vectors]
-    if rivals is not None:  # they were chosen for being alike, so they say nothing of the spread
-        cameras = np.concatenate([cameras, rivals.cameras])
-        weights = np.concatenate([weights, np.zeros(len(rivals.cameras), np.float32)])
     [vector], [camera] = query
-    of_query = np.concatenate([part @ vector for part in parts])
     found = np.empty(len(candidates.cameras), np.float32)
     for start in range(0, len(found), AT_ONCE):
         block, own = (column[start : start + AT_ONCE] for column in candidates)
-        near = np.flatnonzero(np.isin(cameras, [camera, *own], kind="table"))
-        of_block = np.concatenate([block @ part.T for part in parts], axis=1)[:, near]
-        in_own = cameras[near] == own[:, None]
+        near = np.isin(site.cameras, [camera, *own], kind="table")
+        others, cameras, weights = site.vectors[near], site.cameras[near], site.weights[near]
+        judged = np.column_stack([vector, block.T])
+        products = [others @ judged]
+        if rivals is not None:  # they were chosen for being alike, so say nothing of the spread
+            products.append(rivals.vectors @ judged)
+            cameras = np.concatenate([cameras, rivals.cameras])
+            weights = np.concatenate([weights, np.zeros(len(rivals.cameras), np.float32)])
+        [of_query], of_block = np.split(np.ascontiguousarray(np.concatenate(products).T), [1])
+        in_own = cameras == own[:, None]
         # Further sightings of either person, in their own cameras, are no strangers. They must
         # be about as alike as the pair itself, or look-alikes would hide among them.
         scores = block @ vector
         same = scores - SLACK * site.spread * (own == camera)
         same = same.clip(site.same_person, site.same_person + SURELY_SAME * site.spread)[:, None]
-        in_querys = cameras[near] == camera
-        strangers = ((of_query[near] < same) | ~in_querys) & ((of_block < same) | ~in_own)
+        in_querys = cameras == camera
+        strangers = ((of_query < same) | ~in_querys) & ((of_block < same) | ~in_own)
         needed = np.maximum(
-            _needed(site, of_query[near], strangers & in_own, weights[near], own != camera),
-            _needed(site, of_block, strangers & in_querys, weights[near], own != camera),
+            _needed(site, of_query, strangers & in_own, weights, own != camera),
+            _needed(site, of_block, strangers & in_querys, weights, own != camera),
         )
-        found[start : start + AT_ONCE] = scores - needed
+        found[start : start + AT_ONCE] = scores - needed.clip(least_needed(site))
     return found
 
 

@@ -10,7 +10,7 @@ from passerby.core.manifest import Manifest
 from passerby.core.quality import Flaw, doubt
 from passerby.retrieval.blas import one_blas_thread
 from passerby.retrieval.calibration import PairThresholds, pair_thresholds
-from passerby.retrieval.confidence import POSSIBLE, UNKNOWN_CAMERA, Seen, margins
+from passerby.retrieval.confidence import POSSIBLE, UNKNOWN_CAMERA, Seen, least_needed, margins
 from passerby.retrieval.shortlist import SHORTLIST, rank
 from passerby.retrieval.similarity import Floats, Indices, best
 from passerby.retrieval.site import Camera, Site, learn_site
@@ -105,6 +105,7 @@ def search(
         order = best(shortlist.likeness, len(ids))
         rest = order[~np.isin(order, rows)]
         lowest = 0 if also == "confident" else -shortlist.slack
+        rest = rest[shortlist.best_margins(rest) >= lowest]
         passing = rest[shortlist.margins(rest) >= lowest]
         if len(ids) < count or not np.isin(passing, order[len(ids) // 2 :]).any():
             more = shortlist.judge(passing).items()
@@ -136,6 +137,13 @@ class _Shortlist:
 
     def top(self, count: int, rerank: bool, expand: int) -> Indices:
         return rank(self._query, self._ranked, self.likeness, count, rerank, expand)
+
+    def best_margins(self, rows: Indices) -> Floats:
+        """Never below `margins`, and far cheaper."""
+        if (site := self._known.site) is None:
+            return self.margins(rows)
+        scores = site.judging(self._vectors[rows]) @ site.judging(self._person.vector)
+        return scores - np.float32(least_needed(site) + self._surcharge)
 
     def margins(self, rows: Indices) -> Floats:
         site, sampled, pair = self._known

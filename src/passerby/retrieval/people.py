@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from passerby.retrieval.confidence import Seen, margins
+from passerby.retrieval.blas import one_blas_thread
+from passerby.retrieval.confidence import Seen, least_needed, margins
 from passerby.retrieval.linking import KNOWN_STRANGERS, Span, link, together
 from passerby.retrieval.matching import Knowledge
 from passerby.retrieval.pairing import group_means
@@ -17,7 +18,6 @@ from passerby.retrieval.site import Camera, Site
 # In deviations above strangers' scores.
 BEYOND_DOUBT = 6.0, 8.0  # one camera's sightings join unjudged; people in one frame say where
 RESUMED = 3.5  # for a track that begins where another was lost, as few others could have
-WORTH_JUDGING = 2.0
 GROUP_ALLOWANCE = 1.0  # the most that large groups may fall short, as their means are steadier
 WITHIN_CAMERA = 3.0  # more, as strangers there also share light and background
 
@@ -39,6 +39,7 @@ class Track(NamedTuple):
     lost: Place | None  # None if it ends at the frame's edge
 
 
+@one_blas_thread()
 def link_people(
     known: Knowledge, vectors: Floats, cameras: Sequence[Camera], tracks: Sequence[Track | None]
 ) -> Indices:
@@ -110,18 +111,18 @@ def _confident(
         Seen(group_means(seen.vectors, groups), seen.cameras[first]),
         group_means(ranked, groups),
     )
+    surcharge = WITHIN_CAMERA * site.spread * (not across)
+    least = least_needed(site) + surcharge - GROUP_ALLOWANCE * site.spread
     found, rows = [], np.flatnonzero(asked[first]).tolist()
     for row, scores in zip(rows, similarity_rows(ranked[rows], ranked), strict=True):
         scores[(means.cameras == means.cameras[row]) == across] = scores[row] = -np.inf
         rivals = best(scores, RIVALS)
         near = rivals[:CANDIDATES]
-        near = near[
-            means.vectors[near] @ means.vectors[row] >= site.middle + WORTH_JUDGING * site.spread
-        ]
+        near = near[means.vectors[near] @ means.vectors[row] >= least]
         if len(near):
             margin = margins(site, means.at([row]), means.at(near), means.at(rivals))
             margin += GROUP_ALLOWANCE * site.spread * (1 - (sizes[row] * sizes[near]) ** -0.5)
-            margin -= WITHIN_CAMERA * site.spread * (not across)
+            margin -= surcharge
             found += [
                 (m, first[row], b) for m, b in zip(margin, first[near], strict=True) if m >= 0
             ]
