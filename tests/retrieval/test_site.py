@@ -1,5 +1,7 @@
 """Learning a site's cameras, and judging and linking by what was learned."""
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 import pytest
@@ -192,3 +194,14 @@ def test_a_link_within_a_camera_needs_more_than_one_across(monkeypatch, camera, 
     monkeypatch.setattr(linking, "BEYOND_DOUBT", (99, 99))
     groups = link_people(known, site.vectors, site.cameras, [None] * len(site.people))
     assert (groups[pair[0]] == groups[pair[1]]) == joined
+
+
+def test_a_camera_that_has_seen_few_people_is_trusted_no_more_than_an_unknown_one():
+    site = unseen_site(shots=10, pose=0)
+    site.cameras[:10] = "2"
+    among, known = learned(site.at(slice(1, None)))
+    assert known.site.familiar == {"0", "1"}
+    trusting = known._replace(site=replace(known.site, familiar={"0", "1", "2"}))
+    wary, usual = (search(among, k, Person(site.vectors[0], "2"), 1) for k in (known, trusting))
+    [row] = wary
+    assert wary[row].threshold > usual[row].threshold

@@ -128,7 +128,10 @@ def link(
             for s in seen
         ]
         print_table([["person", "group", "sighting", "camera", "from", "to", "source"], *cells])
-    log.info(f"{len(rows):,} sightings look like {len(people):,} people. Check each link by eye.")
+    log.info(
+        f"{len(rows):,} sightings look like {len(people):,} people or fewer, as only confident "
+        "matches are linked. Check each link by eye."
+    )
 
 
 def serve(

@@ -118,7 +118,10 @@ def forget(
             note_unknown_cameras(opened, camera)
         _show(opened, ids)
         if possible:
-            log.info(f"{len(possible):,} more may show the person. The most alike come first:")
+            count = (
+                f"{len(possible):,} more" if ids else f"None is confident, but {len(possible):,}"
+            )
+            log.info(f"{count} may show the person. The most alike come first:")
             _show(opened, possible)
         if sheet and (ids or possible):
             save_sightings(opened, ids, sheet, overwrite, possible)

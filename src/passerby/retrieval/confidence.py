@@ -16,7 +16,7 @@ from passerby.retrieval.site import Site
 # In deviations of the strangers' scores.
 ABOVE_STRANGERS = 4.0  # above the point halfway from their mean to the best of them
 ABOVE_RIVAL = 2.0  # above the best of them
-UNKNOWN_CAMERA = 0.75  # more for such a query, as the match's rivals are then only a guess
+UNKNOWN_CAMERA = 0.75  # more, also if it saw few people: the match's rivals are then a guess
 POSSIBLE = 3.0  # a pair that falls short by less is worth a look
 SLACK = 4.0  # by which a person's other sightings may be less alike than a pair in their camera
 SURELY_SAME = 3.0  # above the site's level for one person, from which nobody counts as a stranger

@@ -131,7 +131,7 @@ class _Shortlist:
         # How far a possible match may fall short of its threshold.
         self.slack = POSSIBLE * site.spread if site else pair.same - pair.different if pair else 0
         self._surcharge = 0.0
-        if site and person.camera not in site.numbers:
+        if site and person.camera not in site.familiar:
             self._surcharge = UNKNOWN_CAMERA * site.spread
         self.slack += self._surcharge  # so that no fewer are possible
 

@@ -70,6 +70,7 @@ class Site:
     weights: Floats
     cameras: Indices  # of the sample, numbered as in `numbers`
     numbers: dict[Camera, int]
+    familiar: set[Camera]  # the cameras that have seen enough people to judge a query's match by
     means: Floats  # of each camera's raw vectors
     middle: float  # of strangers' scores within a camera, in the judging space
     spread: float
@@ -119,7 +120,8 @@ def learn_site(
     means = np.stack([weights[own] @ vectors[own] for own in rows]) / sizes[:, None]
     offsets = (means - mean) * (sizes / (sizes + PRIOR))[:, None]
     # The mean of a few people is mostly them, and taking it out would hide them from a search.
-    offsets[[not _enough_people(vectors[own], threshold) for own in rows]] = 0
+    enough = np.array([_enough_people(vectors[own], threshold) for own in rows])
+    offsets[~enough] = 0
     centred = vectors - mean - offsets[camera]
     within = _covariance(centred, weights)
     between = CAMERA_WEIGHT * _covariance(offsets, sizes) / _mean_variance(within)
@@ -145,9 +147,9 @@ def learn_site(
     repeats = _repeats(judged, camera, weights, middle + SAME_PERSON * spread)
     rank = math.ceil(min(repeats, MOST_REPEATS) / 2 / crowd**2)
     numbers.pop(None, None)  # a query without a camera may be from any
-    return Site(
-        ranking, judging, judged, weights, camera, numbers, means, middle, spread, crowding, rank
-    )
+    familiar = {name for name, number in numbers.items() if enough[number]}
+    sample = judged, weights, camera
+    return Site(ranking, judging, *sample, numbers, familiar, means, middle, spread, crowding, rank)
 
 
 def _enough_people(vectors: Floats, threshold: float) -> bool:
