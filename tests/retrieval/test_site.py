@@ -104,7 +104,8 @@ def test_the_count_of_confident_matches_goes_past_the_shortlist():
     site = unseen_site(cameras=1)
     site = site.at(np.r_[np.arange(len(site.people)), np.zeros(900, int)])
     found = search(*learned(site), Person(site.vectors[0], "0"), 1, also="confident")
-    assert sum(match.confident for match in found.values()) == 903
+    confident = [number for number, match in found.items() if match.confident]
+    assert len(confident) > 900 and set(site.people[confident]) == {0}
 
 
 def test_linking_finds_the_people_across_cameras():
