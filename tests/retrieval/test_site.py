@@ -102,10 +102,10 @@ def test_one_odd_view_blocks_a_match_only_where_people_are_seen_once(shots, odd,
 
 def test_the_count_of_confident_matches_goes_past_the_shortlist():
     site = unseen_site(cameras=1)
+    site.vectors[1:3] = unit_vectors(site.vectors[1:3] + site.vectors[0])  # clear of the threshold
     site = site.at(np.r_[np.arange(len(site.people)), np.zeros(900, int)])
     found = search(*learned(site), Person(site.vectors[0], "0"), 1, also="confident")
-    confident = [number for number, match in found.items() if match.confident]
-    assert len(confident) > 900 and set(site.people[confident]) == {0}
+    assert sum(match.confident for match in found.values()) == 903
 
 
 def test_linking_finds_the_people_across_cameras():
